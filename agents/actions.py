@@ -1,0 +1,36 @@
+import tomllib
+from pathlib import Path
+
+from django.db import IntegrityError, transaction
+
+from agents.models import ASSISTANT, PLANNER, Agent
+from tenants.access import Caller
+from tenants.errors import Conflict, Invalid
+from tenants.models import Role
+
+PERMANENT = (ASSISTANT, PLANNER)
+
+
+def furnish(caller: Caller) -> None:
+    with Path(__file__).with_name("builtin.toml").open("rb") as file:
+        Agent.objects.bulk_create(Agent(name=name, **card) for name, card in tomllib.load(file).items())
+
+
+def save_agent(caller: Caller, agent: Agent) -> Agent:
+    caller.require(Role.ADMIN)
+    stored_name = Agent.objects.filter(pk=agent.pk).values_list("name", flat=True).first()
+    if stored_name in PERMANENT and agent.name != stored_name:
+        raise Invalid.field("name", f"Every tenant has an agent named {stored_name}, so it cannot be renamed.")
+    try:
+        with transaction.atomic():
+            agent.save()
+    except IntegrityError:
+        raise Invalid.field("name", "An agent has this name already.") from None
+    return agent
+
+
+def delete_agent(caller: Caller, agent: Agent) -> None:
+    caller.require(Role.ADMIN)
+    if agent.name in PERMANENT:
+        raise Conflict(f"Every tenant has an agent named {agent.name}. Disable it instead.")
+    agent.delete()

@@ -1,0 +1,49 @@
+"""Cards as a run sees them: frozen in a roster."""
+
+import uuid
+from dataclasses import asdict, dataclass, fields
+from functools import lru_cache
+
+import orjson
+from django.db import transaction
+
+from agents.models import Agent, Roster
+from tenants import scope
+
+
+@dataclass(frozen=True, slots=True)
+class Card:
+    name: str
+    description: str = ""
+    instructions: str = ""
+    capabilities: tuple[str, ...] = ()
+    priority: int = 100
+    model: str = ""
+    temperature: float | None = None
+    takes_tasks: bool = True
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "capabilities", tuple(self.capabilities))  # stored as a list
+
+
+Cards = dict[str, Card]  # by name, in priority order
+FIELDS = [field.name for field in fields(Card)]
+
+
+@transaction.atomic(savepoint=False)
+def current() -> tuple[Roster, Cards]:
+    """The active tenant's roster as its cards stand now. Its id comes from its content, so equal ones are one row."""
+    tenant_id = scope.active()
+    assert tenant_id
+    cards = [Card(**row) for row in Agent.objects.filter(enabled=True).values(*FIELDS)]
+    roster = Roster(id=uuid.uuid5(tenant_id, orjson.dumps(cards).decode()), tenant_id=tenant_id)
+    if not Roster.objects.filter(pk=roster.pk).exists():
+        roster.cards = [asdict(card) for card in cards]
+        Roster.objects.bulk_create([roster], ignore_conflicts=True)
+    return roster, {card.name: card for card in cards}
+
+
+@lru_cache(maxsize=256)
+def of_roster(tenant_id: uuid.UUID, roster_id: uuid.UUID) -> Cards:
+    with scope.tenant(tenant_id):
+        return {card["name"]: Card(**card) for card in Roster.objects.get(pk=roster_id).cards}

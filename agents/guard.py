@@ -1,0 +1,81 @@
+"""The second line of the output guard: refuse what is plainly not an answer. The first is the prompt's contract.
+
+Each test looks at the shape of the whole output, so an answer that quotes or discusses an error passes.
+"""
+
+import re
+from typing import Any
+
+from agents import replies
+from agents.errors import Failure
+
+LONGEST_ERROR = 2000
+LONGEST_PREAMBLE = 80  # "Here is the plan:" and a code fence
+
+_FENCE = re.compile(r"\A```\w*\s*|\s*```\Z")
+_STATUS = (
+    r"bad request|unauthorized|forbidden|not found|request time-?out|too many requests|internal server error"
+    r"|bad gateway|service (?:temporarily )?unavailable|gateway time-?out"
+)
+_TROUBLE = (
+    r"connection (?:error|refused|reset(?: by peer)?|timed out|aborted)|(?:request|read) timed out|time-?out"
+    r"|rate limit (?:reached|exceeded)|(?:invalid|incorrect) api key|context (?:length|deadline) exceeded"
+    rf"|model not found|overloaded|{_STATUS}"
+)
+_ERROR = re.compile(
+    rf"""
+      error\ code:\ \d{{3}}(?:\ -\ .*)?
+    | (?:error:\ )?(?:http(?:/[\d.]+)?\ )?(?:error\ )?[45]\d\d[:\ -]*(?:{_STATUS})?\.?
+    | (?:{_TROUBLE})\.?
+    | \[?(?:(?:api|llm|model|http|upstream|provider)\ )?error\]?[:\ ]\ *(?:[45]\d\d[:\ -]*)?(?:{_TROUBLE})(?:[.:,][^\n]{{0,120}})?
+    | \[(?:\w+\ )?error\][^\n]*
+    | (?:[\w.]+\.)?\w*(?:api|http|connect|connection|timeout|ratelimit|authentication|server)\w*(?:error|exception)
+      (?::\ |\()[^\n]{{0,200}}
+    | (?:llm|model|api)\ (?:call|request)\ failed(?:[.:][^\n]*)?
+    | (?:error\ calling|failed\ to\ call)\ (?:the\ )?(?:llm|model|api)(?:[.:][^\n]*)?
+    | upstream\ connect\ error\ or\ disconnect[^\n]*
+    | an\ error\ occurred\ (?:during\ streaming|while\ processing\ your\ request)[^\n]{{0,120}}
+    | traceback\ \(most\ recent\ call\ last\):(?:\n[ \t][^\n]*)+\n[\w.]+(?::[^\n]*)?
+    | (?:<!doctype[^>]*>\s*)?<html.*<title>\s*[45]\d\d\b.*</html>
+    | \[?(?:错误[:：]\s*)?(?:(?:大?模型|llm|api|接口)\s*(?:调用|请求)|调用\s*(?:大?模型|llm|api)\s*)(?:失败|出错|异常|超时)\]?
+      (?:[:：][^\n]*|。)?
+    | (?:错误[:：]\s*)?(?:请求超时|连接失败|连接超时|服务不可用)。?
+    """,  # noqa: E501
+    re.IGNORECASE | re.VERBOSE | re.DOTALL,
+)
+
+
+def check(output: str) -> None:
+    bare = _FENCE.sub("", output) if len(output) <= LONGEST_ERROR else output
+    if "".join(bare[:20].split()) in ("", "[]", "{}", "null"):
+        raise Failure(f"The agent's answer was empty{f' ({bare})' if bare else ''}.")
+    for value, start, end in replies.json_values(output):
+        if start > LONGEST_PREAMBLE:
+            break
+        if len(output) - (end - start) <= LONGEST_PREAMBLE and _is_plan(value):
+            raise Failure("The agent returned a task plan instead of its conclusion.")
+        if output[start:end] == bare and _is_error(value):
+            raise Failure(f"The model returned an error instead of an answer: {bare[:300]}")
+    if len(bare) <= LONGEST_ERROR and _ERROR.fullmatch(bare):
+        raise Failure(f"The model returned an error instead of an answer: {bare[:300]}")
+
+
+def _is_plan(value: Any) -> bool:
+    if value == {"tasks": []}:
+        return True
+    tasks = value.get("tasks", [value]) if isinstance(value, dict) else value
+    marks = {"instruction", "depends_on", "capabilities", "agent"}
+    return (
+        isinstance(tasks, list)
+        and bool(tasks)
+        and all(isinstance(task, dict) and len(marks & task.keys()) >= 2 - _is_numbered(task) for task in tasks)
+    )
+
+
+def _is_numbered(task: dict[str, Any]) -> bool:
+    return "id" in task and "instruction" in task
+
+
+def _is_error(value: Any) -> bool:
+    envelope = {"error", "type", "code", "status", "message", "request_id", "object"}
+    return isinstance(value, dict) and bool(value.get("error")) and value.keys() <= envelope

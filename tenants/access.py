@@ -1,0 +1,81 @@
+"""Who is calling, for which tenant, and what they may do. Every interface signs in through here."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+from uuid import UUID
+
+from tenants import database, scope
+from tenants.errors import Forbidden, Refused, Unauthenticated
+from tenants.models import ApiKey, Member, Role
+
+Via = Literal["api", "console", "admin", "socket", "command"]
+RANK = {role: rank for rank, role in enumerate(Role.values)}
+SESSION_TENANT = "tenant"
+SUSPENDED = "This tenant is suspended. Ask the platform owner."
+
+
+@dataclass(frozen=True, slots=True)
+class Caller:
+    tenant_id: UUID
+    user_id: int | None  # None for the command line, which acts for whoever runs the machine
+    name: str
+    role: str
+    via: Via
+
+    def may(self, role: Role) -> bool:
+        return RANK[self.role] >= RANK[role]
+
+    def require(self, role: Role) -> None:
+        if not self.may(role):
+            raise Forbidden(f"This needs the {role} role, and yours is {self.role}.")
+
+
+def command_line(tenant_id: UUID) -> Caller:
+    return Caller(tenant_id, None, "command line", Role.ADMIN, "command")
+
+
+def digest(secret: str) -> str:
+    """Keys and links are long and random, so a fast hash is as safe as a slow one."""
+    return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
+
+
+def by_keys(headers: Sequence[str]) -> list[Caller | Refused]:
+    """Look up the callers behind several `Authorization` headers in one query."""
+    digests = [digest(key) if (key := _bearer(header)) else "" for header in headers]
+    keys = ApiKey.objects.filter(digest__in=set(digests), revoked_at=None, member__user__is_active=True)
+    columns = "tenant_id", "member__user_id", "member__user__username", "role", "member__role", "tenant__suspended"
+    found: dict[str, Caller | Refused] = {"": Unauthenticated("Send an API key as `Authorization: Bearer KEY`.")}
+    with scope.everywhere():
+        for key_digest, tenant_id, user_id, name, *roles, suspended in keys.values_list("digest", *columns):
+            role = min(roles, key=RANK.__getitem__)
+            found[key_digest] = Forbidden(SUSPENDED) if suspended else Caller(tenant_id, user_id, name, role, "api")
+    return [found.get(each) or Unauthenticated("This API key is unknown or revoked.") for each in digests]
+
+
+def _bearer(header: str) -> str:
+    scheme, _, key = header.partition(" ")
+    return key.strip() if scheme.lower() == "bearer" else ""
+
+
+by_key = database.Grouped(by_keys)
+
+
+def memberships(user: Any) -> list[Member]:
+    if not user.is_active:
+        return []
+    with scope.everywhere():
+        return list(Member.objects.filter(user=user).select_related("tenant").order_by("created_at"))
+
+
+def by_session(user: Any, session: Mapping[str, Any], via: Via) -> Caller:
+    """The signed-in person, in the tenant that they last chose or else their first."""
+    if not user.is_authenticated:
+        raise Unauthenticated("Sign in first.")
+    members = memberships(user)
+    usable = [member for member in members if not member.tenant.suspended]
+    if not usable:
+        raise Forbidden(SUSPENDED if members else "You are not a member of any tenant. Ask for an invitation.")
+    member = next((each for each in usable if str(each.tenant_id) == session.get(SESSION_TENANT)), usable[0])
+    return Caller(member.tenant_id, user.pk, user.get_username(), member.role, via)

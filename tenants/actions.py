@@ -1,0 +1,133 @@
+import secrets
+from collections.abc import Callable
+from datetime import timedelta
+
+from django.contrib.auth.models import User
+from django.core.exceptions import ValidationError
+from django.db import transaction
+from django.utils import timezone
+
+from tenants import access, links, scope
+from tenants.access import Caller
+from tenants.errors import Conflict, Invalid, NotFound
+from tenants.models import ApiKey, Invitation, Member, Role, Tenant
+
+DEFAULT_TENANT = "default"
+INVITATION_LIFE = timedelta(days=7)
+
+# Each app adds, at start-up, the function that gives a new tenant its built-in rows.
+furnishers: list[Callable[[Caller], None]] = []
+
+
+@transaction.atomic
+def add_tenant(tenant: Tenant) -> Tenant:
+    try:
+        tenant.full_clean()
+    except ValidationError as error:
+        raise Invalid(error.message_dict) from None
+    tenant.save()
+    with scope.tenant(tenant.id):
+        for furnish in furnishers:
+            furnish(access.command_line(tenant.id))
+    return tenant
+
+
+def find_tenant(slug: str) -> Tenant:
+    tenant = Tenant.objects.filter(slug=slug).first()
+    if tenant is None:
+        raise NotFound(f"There is no tenant named {slug!r}. Make it with `tutti addtenant {slug}`.")
+    return tenant
+
+
+def suspend(tenant: Tenant, suspended: bool = True) -> None:
+    Tenant.objects.filter(pk=tenant.pk).update(suspended=suspended)
+
+
+@transaction.atomic
+def add_first_owner() -> tuple[str, str] | None:
+    """Make the platform owner unless there is one, and return the name and password."""
+    if User.objects.filter(is_superuser=True).exists():
+        return None
+    # Never promote an account that happens to hold the name: someone else may know its password.
+    name = f"owner-{secrets.token_hex(2)}" if User.objects.filter(username="admin").exists() else "admin"
+    password = secrets.token_hex(10)
+    owner = User.objects.create_superuser(name, password=password)
+    with scope.tenant(find_tenant(DEFAULT_TENANT).id):
+        Member.objects.create(user=owner, role=Role.ADMIN)
+    return name, password
+
+
+def invite(caller: Caller, invitation: Invitation) -> str:
+    """Store the invitation and return its link, which cannot be shown again."""
+    caller.require(Role.ADMIN)
+    token = secrets.token_urlsafe(32)
+    invitation.digest = access.digest(token)
+    invitation.expires_at = timezone.now() + INVITATION_LIFE
+    invitation.save()
+    return links.to("join", token)
+
+
+def find_invitation(token: str) -> Invitation:
+    with scope.everywhere():
+        live = Invitation.objects.filter(expires_at__gt=timezone.now(), tenant__suspended=False)
+        invitation = live.filter(digest=access.digest(token)).select_related("tenant").first()
+    if invitation is None:
+        raise NotFound("This link has been used or has expired. Ask for a new one.")
+    return invitation
+
+
+@transaction.atomic
+def accept(invitation: Invitation, user: User) -> Member:
+    with scope.tenant(invitation.tenant_id):
+        if not Invitation.objects.filter(pk=invitation.pk).delete()[0]:
+            raise NotFound("This link has just been used. Ask for a new one.")
+        member, _ = Member.objects.get_or_create(user=user, defaults={"role": invitation.role})
+        member.role = max(member.role, invitation.role, key=access.RANK.__getitem__)
+        member.save()
+        return member
+
+
+@transaction.atomic
+def set_role(caller: Caller, member: Member, role: str) -> None:
+    caller.require(Role.ADMIN)
+    if role != Role.ADMIN:
+        _keep_an_admin(member)
+    member.role = role
+    member.save()
+
+
+@transaction.atomic
+def remove_member(caller: Caller, member: Member) -> None:
+    caller.require(Role.ADMIN)
+    _keep_an_admin(member)
+    member.delete()
+
+
+def _keep_an_admin(leaving: Member) -> None:
+    # Locked, or two administrators could remove each other at once.
+    admins = Member.objects.filter(role=Role.ADMIN).order_by("pk").select_for_update()
+    if list(admins) == [leaving]:
+        raise Conflict(f"{leaving} is the only administrator. Make someone else one first.")
+
+
+@transaction.atomic
+def member_for_key(name: str, role: str) -> Member:
+    """The active tenant's member of that name. One who is missing is made, with no password."""
+    user = User.objects.filter(username=name).first() or User.objects.create_user(name)
+    return Member.objects.get_or_create(user=user, defaults={"role": role})[0]
+
+
+def issue_key(caller: Caller, key: ApiKey) -> str:
+    """Store the key's digest and return the key, which cannot be shown again."""
+    caller.require(Role.ADMIN)
+    if access.RANK[key.role] > access.RANK[key.member.role]:
+        raise Invalid.field("role", f"{key.member} has the {key.member.role} role, so their key cannot be {key.role}.")
+    secret = f"tutti_{secrets.token_urlsafe(32)}"
+    key.prefix, key.digest = secret[:12], access.digest(secret)
+    key.save()
+    return secret
+
+
+def revoke_key(caller: Caller, key: ApiKey) -> None:
+    caller.require(Role.ADMIN)
+    ApiKey.objects.filter(pk=key.pk, revoked_at=None).update(revoked_at=timezone.now())

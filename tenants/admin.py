@@ -1,0 +1,155 @@
+from typing import Any
+
+from django import forms
+from django.contrib import admin
+from django.contrib.auth.admin import UserAdmin as DjangoUserAdmin
+from django.contrib.auth.models import User
+from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.template.response import TemplateResponse
+from django.utils.cache import add_never_cache_headers
+from unfold.admin import ModelAdmin
+from unfold.forms import AdminPasswordChangeForm, UserChangeForm
+from unfold.widgets import UnfoldAdminEmailInputWidget
+
+from tenants import access, actions, scope
+from tenants.middleware import caller_of
+from tenants.models import ApiKey, Invitation, Member, Role, Tenant
+from tenants.sites import ScopedAdmin, is_admin, is_owner, site
+
+LINK_ADVICE = "Send this link to the person. It works once, for seven days."
+
+
+class ShowsSecret(ModelAdmin):
+    """Adding a row makes a secret. It is shown in the answer, since a message would put it in a cookie."""
+
+    secret_advice: str
+
+    def response_add(self, request: HttpRequest, obj: Any, post_url_continue: str | None = None) -> HttpResponse:
+        context = {"title": str(obj), "opts": self.opts, "secret": obj.secret, "advice": self.secret_advice}
+        response = TemplateResponse(request, "tenants/secret.html", site.each_context(request) | context)
+        add_never_cache_headers(response)
+        return response
+
+
+class OwnerAdmin(ModelAdmin):
+    def has_module_permission(self, request: HttpRequest) -> bool:
+        return is_owner(request)
+
+    def has_view_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return is_owner(request)
+
+    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False  # suspend or deactivate: runs and records point at these rows
+
+
+class NewTenantForm(forms.ModelForm):
+    admin_email = forms.EmailField(
+        label="First administrator's email", required=False, widget=UnfoldAdminEmailInputWidget
+    )
+
+
+@admin.register(Tenant, site=site)
+class TenantAdmin(ShowsSecret, OwnerAdmin):
+    list_display = ["slug", "name", "suspended", "concurrency", "created_at"]
+    list_filter = ["suspended"]
+    search_fields = ["slug", "name"]
+    actions = ["suspend", "reinstate"]
+    secret_advice = LINK_ADVICE
+
+    def get_form(self, request: HttpRequest, obj: Tenant | None = None, **kwargs: Any) -> Any:
+        return super().get_form(request, obj, **kwargs, **({} if obj else {"form": NewTenantForm}))
+
+    def get_readonly_fields(self, request: HttpRequest, obj: Tenant | None = None) -> list[str]:
+        return ["slug"] if obj else []
+
+    def save_model(self, request: HttpRequest, obj: Any, form: Any, change: bool) -> None:
+        if change:
+            obj.save()
+            return
+        actions.add_tenant(obj)
+        with scope.tenant(obj.id):
+            first = Invitation(email=form.cleaned_data["admin_email"], role=Role.ADMIN)
+            obj.secret = actions.invite(access.command_line(obj.id), first)
+
+    @admin.action(description="Suspend", permissions=["change"])
+    def suspend(self, request: HttpRequest, queryset: QuerySet[Tenant]) -> None:
+        for tenant in queryset:
+            actions.suspend(tenant)
+
+    @admin.action(description="Reinstate", permissions=["change"])
+    def reinstate(self, request: HttpRequest, queryset: QuerySet[Tenant]) -> None:
+        for tenant in queryset:
+            actions.suspend(tenant, False)
+
+
+@admin.register(User, site=site)
+class UserAdmin(OwnerAdmin, DjangoUserAdmin):
+    form = UserChangeForm
+    change_password_form = AdminPasswordChangeForm
+    fieldsets = [(None, {"fields": ["username", "password", "email", "is_active", "is_superuser"]})]
+    list_display = ["username", "email", "is_active", "is_superuser", "last_login"]
+    list_filter = ["is_active", "is_superuser"]
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return False  # people join by invitation
+
+
+@admin.register(Member, site=site)
+class MemberAdmin(ScopedAdmin):
+    list_display = ["user", "role", "created_at"]
+    list_filter = ["role"]
+    list_select_related = ["user"]
+    search_fields = ["user__username"]
+    fields = ["username", "role"]
+    readonly_fields = ["username"]
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return False  # a list of users to pick from would show other tenants' people
+
+    def username(self, member: Member) -> str:
+        return str(member)
+
+    def save_model(self, request: HttpRequest, obj: Member, form: Any, change: bool) -> None:
+        actions.set_role(caller_of(request), obj, obj.role)
+
+    def delete_model(self, request: HttpRequest, obj: Member) -> None:
+        actions.remove_member(caller_of(request), obj)
+
+
+@admin.register(Invitation, site=site)
+class InvitationAdmin(ShowsSecret, ScopedAdmin):
+    list_display = ["__str__", "role", "expires_at"]
+    secret_advice = LINK_ADVICE
+
+    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False
+
+    def save_model(self, request: HttpRequest, obj: Any, form: Any, change: bool) -> None:
+        obj.secret = actions.invite(caller_of(request), obj)
+
+
+@admin.register(ApiKey, site=site)
+class ApiKeyAdmin(ShowsSecret, ScopedAdmin):
+    list_display = ["__str__", "member", "role", "created_at", "revoked_at"]
+    list_select_related = ["member__user"]
+    search_fields = ["name", "prefix"]
+    fields = ["name", "role"]
+    actions = ["revoke"]
+    secret_advice = "Copy this key now. Only its hash is stored."
+
+    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False
+
+    def has_revoke_permission(self, request: HttpRequest) -> bool:
+        return is_admin(request)
+
+    def save_model(self, request: HttpRequest, obj: Any, form: Any, change: bool) -> None:
+        # Always one's own: a key in a colleague's name would let one person act as two.
+        obj.member = Member.objects.get(user_id=request.user.pk)
+        obj.secret = actions.issue_key(caller_of(request), obj)
+
+    @admin.action(description="Revoke", permissions=["revoke"])
+    def revoke(self, request: HttpRequest, queryset: QuerySet[ApiKey]) -> None:
+        for key in queryset:
+            actions.revoke_key(caller_of(request), key)

@@ -1,0 +1,152 @@
+"""What every REST route shares: sign-in by key, the tenant scope, roles, lists and errors."""
+
+import logging
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
+from typing import Any, TypeVar
+
+import pydantic
+from django.contrib.auth.models import AnonymousUser
+from django.http import HttpRequest, JsonResponse
+from django.http.response import HttpResponseBase
+from drf_spectacular.extensions import OpenApiAuthenticationExtension
+from rest_framework import authentication, exceptions, pagination, permissions, serializers, views, viewsets
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from tenants import access, database, scope
+from tenants.errors import Invalid, Refused, Unavailable
+from tenants.models import Role
+
+log = logging.getLogger(__name__)
+Contract = TypeVar("Contract", bound=pydantic.BaseModel)
+
+
+class KeyAuthentication(authentication.BaseAuthentication):
+    def authenticate(self, request: Request) -> tuple[AnonymousUser, access.Caller]:
+        [caller] = access.by_keys([request.headers.get("Authorization", "")])
+        if isinstance(caller, Refused):
+            raise caller
+        return AnonymousUser(), caller
+
+
+class KeyScheme(OpenApiAuthenticationExtension):
+    target_class = KeyAuthentication
+    name = "key"
+
+    def get_security_definition(self, auto_schema: Any) -> dict[str, str]:
+        return {"type": "http", "scheme": "bearer"}
+
+
+class Problem(pydantic.BaseModel):
+    detail: str
+    errors: dict[str, list[str]] | None = pydantic.Field(None, description="What is wrong with each field.")
+
+
+class Pages(pagination.CursorPagination):
+    """Cursors, since an offset grows slower with each page and skips rows as new ones arrive."""
+
+    ordering = "-created_at"
+    page_size = 50
+    page_size_query_param = "limit"
+    max_page_size = 200
+
+    def get_paginated_response(self, data: Any) -> Response:
+        return Response({"results": data, "next": self.get_next_link()})
+
+    def get_paginated_response_schema(self, schema: dict[str, Any]) -> dict[str, Any]:
+        link = {"type": ["string", "null"], "format": "uri"}
+        return {"type": "object", "required": ["results", "next"], "properties": {"results": schema, "next": link}}
+
+
+class PagesByName(Pages):
+    ordering = "name"
+
+
+class StrictSerializer(serializers.ModelSerializer):
+    def to_internal_value(self, data: Any) -> Any:
+        if isinstance(data, Mapping) and (unknown := data.keys() - self.fields.keys()):
+            raise Invalid({name: ["Unknown field."] for name in sorted(unknown)[:20]})
+        return super().to_internal_value(data)
+
+
+def parse(contract: type[Contract], request: Request) -> Contract:
+    """The request's JSON body, or an empty one, checked against a contract."""
+    try:
+        return contract.model_validate_json(request.body or b"{}")
+    except pydantic.ValidationError as error:
+        raise Invalid.from_pydantic(error) from None
+
+
+class TenantViewSet(viewsets.GenericViewSet):
+    """Any member's key may read. Writes go through actions, which check the role."""
+
+    authentication_classes = [KeyAuthentication]
+    permission_classes = [permissions.AllowAny]
+    pagination_class: type[Pages] | None = Pages
+    caller: access.Caller
+
+    def dispatch(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponseBase:
+        with ExitStack() as self._scopes:
+            return super().dispatch(request, *args, **kwargs)
+
+    def perform_authentication(self, request: Request) -> None:
+        assert isinstance(request.auth, access.Caller)
+        self.caller = request.auth
+        self._scopes.enter_context(scope.tenant(self.caller.tenant_id))
+
+
+def as_refusal(error: Exception) -> Exception:
+    if isinstance(error, database.OUTAGES):
+        log.warning("Database: %s", error)
+        return Unavailable.from_database(error)
+    if isinstance(error, exceptions.ValidationError):
+        return Invalid(dict(_by_field(error.detail, "")))
+    return error
+
+
+def _by_field(detail: Any, place: str) -> list[tuple[str, list[str]]]:
+    if isinstance(detail, Mapping):
+        return [pair for key, inner in detail.items() for pair in _by_field(inner, f"{place}.{key}".lstrip("."))]
+    return [(place or "body", [str(message) for message in detail])]
+
+
+def headers_for(refusal: Refused) -> dict[str, str]:
+    return {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "2"}}.get(refusal.status, {})
+
+
+def handle_exception(error: Exception, context: dict[str, Any]) -> Response | None:
+    error = as_refusal(error)
+    if isinstance(error, Refused):
+        return Response(error.body(), error.status, headers=headers_for(error))
+    return views.exception_handler(error, context)
+
+
+def no_such_route(request: HttpRequest) -> JsonResponse:
+    advice = "Routes end in a slash, and /api/v1/docs/ lists them."
+    return JsonResponse({"detail": f"There is no route {request.path}. {advice}"}, status=404)
+
+
+class NamedViewSet(TenantViewSet, viewsets.ModelViewSet):
+    """Rows that administrators edit, addressed by name. A subclass names the two actions that write them."""
+
+    lookup_field = "name"
+    pagination_class = PagesByName
+    save: Callable[[access.Caller, Any], Any]
+    remove: Callable[[access.Caller, Any], None]
+
+    def check_permissions(self, request: Request) -> None:
+        if request.method not in permissions.SAFE_METHODS:  # before validation, so that 403 wins over 400
+            self.caller.require(Role.ADMIN)
+
+    def perform_create(self, serializer: Any) -> None:
+        serializer.instance = self.get_queryset().model()
+        self.perform_update(serializer)
+
+    def perform_update(self, serializer: Any) -> None:
+        for name, value in serializer.validated_data.items():
+            setattr(serializer.instance, name, value)
+        self.save(self.caller, serializer.instance)
+
+    def perform_destroy(self, instance: Any) -> None:
+        self.remove(self.caller, instance)

@@ -1,0 +1,81 @@
+"""How async code reaches the database: on one thread, with whatever is ready grouped into one call.
+
+However many clients wait, a process then uses one connection for them, and a query's cost is shared.
+"""
+
+import asyncio
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, Generic, ParamSpec, TypeVar
+
+from django.db import InterfaceError, OperationalError, close_old_connections, connection
+
+# The database is down, locked or full: the same call may work later.
+OUTAGES = (InterfaceError, OperationalError)
+GROUP_LIMIT = 500
+
+Arguments = ParamSpec("Arguments")
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+class Thread:
+    def __init__(self, name: str) -> None:
+        self._executor = ThreadPoolExecutor(1, name)
+        self._used_at = 0.0
+
+    def call(
+        self, function: Callable[Arguments, Result], *args: Arguments.args, **kwargs: Arguments.kwargs
+    ) -> asyncio.Future[Result]:
+        def connected() -> Result:
+            if time.monotonic() - self._used_at > 0.2:
+                close_old_connections()  # checks the connection, which the server may have dropped meanwhile
+            try:
+                return function(*args, **kwargs)
+            except OUTAGES:
+                connection.close()
+                raise
+            finally:
+                self._used_at = time.monotonic()
+
+        return asyncio.get_running_loop().run_in_executor(self._executor, connected)
+
+
+shared = Thread("database")
+
+
+class Grouped(Generic[Item, Result]):
+    """Turns a function of many items into an async function of one. An exception in a result's place is raised."""
+
+    def __init__(self, handle: Callable[[list[Item]], Sequence[Result | Exception]]) -> None:
+        self._handle = handle
+        self._waiting: list[tuple[Item, asyncio.Future[Result]]] = []
+        self._serving: asyncio.Task[None] | None = None
+
+    async def __call__(self, item: Item) -> Result:
+        future: asyncio.Future[Result] = asyncio.get_running_loop().create_future()
+        self._waiting.append((item, future))
+        if self._serving is None or self._serving.done():
+            self._serving = asyncio.create_task(self._serve())
+        return await future
+
+    async def _serve(self) -> None:
+        while self._waiting:
+            group, self._waiting = self._waiting[:GROUP_LIMIT], self._waiting[GROUP_LIMIT:]
+            results: Sequence[Result | Exception]
+            try:
+                results = await shared.call(self._handle, [item for item, _ in group])
+            except Exception as error:
+                results = [error] * len(group)
+            for (_, future), result in zip(group, results, strict=True):
+                settle(future, result)
+
+
+def settle(future: asyncio.Future[Any], outcome: object) -> None:
+    if future.done():
+        return
+    if isinstance(outcome, Exception):
+        future.set_exception(outcome)
+    else:
+        future.set_result(outcome)

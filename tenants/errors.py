@@ -1,0 +1,65 @@
+"""What an action raises when it refuses. Each interface shows these in its own way."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import pydantic
+
+
+class Refused(Exception):
+    status = 400
+
+    def body(self) -> dict[str, Any]:
+        return {"detail": str(self)}
+
+
+class Invalid(Refused):
+    def __init__(self, errors: Mapping[str, Sequence[str]]) -> None:
+        self.errors = {field: list(messages) for field, messages in errors.items()}
+        super().__init__(" ".join(f"{field}: {' '.join(messages)}" for field, messages in self.errors.items()))
+
+    @classmethod
+    def field(cls, name: str, message: str) -> "Invalid":
+        return cls({name: [message]})
+
+    @classmethod
+    def from_pydantic(cls, error: pydantic.ValidationError) -> "Invalid":
+        errors: dict[str, list[str]] = {}
+        for problem in error.errors(include_url=False, include_input=False)[:20]:
+            message = "Unknown field" if problem["type"] == "extra_forbidden" else problem["msg"]
+            place = ".".join(map(str, problem["loc"])) or "body"
+            errors.setdefault(place, []).append(message.removeprefix("Value error, ").rstrip(".") + ".")
+        return cls(errors)
+
+    def body(self) -> dict[str, Any]:
+        return {**super().body(), "errors": self.errors}
+
+
+class Unauthenticated(Refused):
+    status = 401
+
+
+class Forbidden(Refused):
+    status = 403
+
+
+class NotFound(Refused):
+    status = 404
+
+
+class Conflict(Refused):
+    status = 409
+
+
+class TooLarge(Refused):
+    status = 413
+
+
+class Unavailable(Refused):
+    status = 503
+
+    @classmethod
+    def from_database(cls, error: Exception) -> "Unavailable":
+        if "disk" in str(error).lower() or "no space" in str(error).lower():
+            return cls("The database's disk is full or failing, so nothing was stored. Free some space and try again.")
+        return cls("The database is not answering. Try again shortly.")

@@ -1,0 +1,158 @@
+import uuid
+from collections.abc import Collection, Iterable
+from typing import Any, ClassVar, Self, TypeVar
+
+from django.conf import settings
+from django.core.validators import MinValueValidator
+from django.db import models
+
+from tenants import scope
+
+
+class Role(models.TextChoices):
+    """In rising order: each may do what those before it may."""
+
+    VIEWER = "viewer"
+    OPERATOR = "operator"
+    APPROVER = "approver"
+    ADMIN = "admin"
+
+
+class Tenant(models.Model):
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
+    slug = models.SlugField(unique=True)
+    name = models.CharField(max_length=100, blank=True)
+    suspended = models.BooleanField(
+        default=False, help_text="Its people and keys are refused, and its runs wait. Nothing is deleted."
+    )
+    concurrency = models.PositiveIntegerField(
+        default=3000,
+        validators=[MinValueValidator(1)],
+        help_text="The most runs being worked on, and the most model calls in flight, at one time. The rest queue.",
+    )
+    created_at = models.DateTimeField(auto_now_add=True)
+
+    class Meta:
+        ordering = ["slug"]
+
+    def __str__(self) -> str:
+        return self.name or self.slug
+
+
+Row = TypeVar("Row", bound="Scoped")
+
+
+class ScopedQuerySet(models.QuerySet[Row]):
+    def bulk_create(self, objs: Iterable[Row], *args: Any, **kwargs: Any) -> list[Row]:
+        rows = list(objs)
+        for row in rows:
+            row.check_scope()
+        return super().bulk_create(rows, *args, **kwargs)
+
+    def update(self, **values: Any) -> int:
+        for name, value in values.items():
+            field = self.model._meta.get_field(name)
+            if field.name == "tenant":
+                raise scope.ScopeError("A row cannot move to another tenant.")
+            if isinstance(field, models.ForeignKey) and value is not None:
+                _check_reference(field, getattr(value, "pk", value), scope.active())
+        return super().update(**values)
+
+
+class ScopedManager(models.Manager[Row]):
+    def get_queryset(self) -> ScopedQuerySet[Row]:
+        return ScopedQuerySet(self.model, using=self._db).filter(scope.InScope())
+
+
+def _check_reference(field: "models.ForeignKey[Any, Any]", key: object, tenant_id: uuid.UUID | None) -> None:
+    target = field.related_model
+    if issubclass(target, Scoped) and not target.objects.filter(pk=key, tenant_id=tenant_id).exists():
+        raise scope.ScopeError(f"{field} must point at a row of the same tenant.")
+
+
+class Scoped(models.Model):
+    """A row that belongs to one tenant. Reads, writes and references are all held to the active one."""
+
+    tenant = models.ForeignKey(Tenant, models.CASCADE, editable=False, related_name="+")
+
+    objects: ClassVar[ScopedManager[Self]] = ScopedManager()
+
+    class Meta:
+        abstract = True
+        base_manager_name = "objects"  # so that following a foreign key is scoped too
+
+    def save(self, *args: Any, **kwargs: Any) -> None:
+        self.check_scope(kwargs.get("update_fields"))
+        super().save(*args, **kwargs)
+
+    def delete(self, *args: Any, **kwargs: Any) -> tuple[int, dict[str, int]]:
+        self._join_active_tenant()
+        return super().delete(*args, **kwargs)
+
+    def validate_constraints(self, exclude: Collection[str] | None = None) -> None:
+        # No form has a tenant field, and Django skips the constraints on fields that a form lacks.
+        self._join_active_tenant()
+        super().validate_constraints(set(exclude or ()) - {"tenant"})
+
+    def check_scope(self, only: Collection[str] | None = None) -> None:
+        self._join_active_tenant()
+        for field in self._meta.concrete_fields:
+            if isinstance(field, models.ForeignKey) and (only is None or {field.name, field.attname} & set(only)):
+                key, known = getattr(self, field.attname), field.get_cached_value(self, None)
+                if key is not None and getattr(known, "tenant_id", None) != self.tenant_id:
+                    _check_reference(field, key, self.tenant_id)
+
+    def _join_active_tenant(self) -> None:
+        active = scope.active()
+        if self.tenant_id is None and active:
+            self.tenant_id = active
+        if self.tenant_id is None or active not in (None, self.tenant_id):
+            raise scope.ScopeError(f"This {self._meta.verbose_name} is not the active tenant's.")
+
+
+class Owned(Scoped):
+    """A scoped row that people address. Its id is random, as a counter would show how busy other tenants are."""
+
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
+    created_at = models.DateTimeField(auto_now_add=True)
+
+    class Meta(Scoped.Meta):
+        abstract = True
+
+
+class Member(Owned):
+    user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="+")
+    role = models.CharField(max_length=10, choices=Role)
+
+    class Meta(Owned.Meta):
+        constraints = [models.UniqueConstraint(fields=["tenant", "user"], name="member_once")]
+
+    def __str__(self) -> str:
+        return self.user.get_username()
+
+
+class ApiKey(Owned):
+    member = models.ForeignKey(Member, models.CASCADE, related_name="keys")
+    name = models.CharField(max_length=100, blank=True, help_text="What the key is for.")
+    role = models.CharField(max_length=10, choices=Role, help_text="A key never does more than its member may.")
+    prefix = models.CharField(max_length=12, editable=False)
+    digest = models.CharField(max_length=64, unique=True, editable=False)
+    revoked_at = models.DateTimeField(null=True, editable=False)
+
+    class Meta(Owned.Meta):
+        verbose_name = "API key"
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.prefix}…".strip()
+
+
+class Invitation(Owned):
+    """A one-time link that makes its holder a member. Accepting it deletes the row."""
+
+    email = models.EmailField(blank=True, help_text="Who the link is for.")
+    role = models.CharField(max_length=10, choices=Role)
+    digest = models.CharField(max_length=64, unique=True, editable=False)
+    expires_at = models.DateTimeField(editable=False)
+
+    def __str__(self) -> str:
+        return self.email or f"A new {self.role}"
