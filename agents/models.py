@@ -57,7 +57,9 @@ class Call(Scoped):
     model = models.TextField()
     input_tokens = models.BigIntegerField()
     output_tokens = models.BigIntegerField()
-    estimated = models.BooleanField(help_text="The server reported no usage, so the tokens come from the text's length.")
+    estimated = models.BooleanField(
+        help_text="The server reported no usage, so the tokens come from the text's length."
+    )
     cost = models.DecimalField(max_digits=18, decimal_places=9, null=True, help_text="US dollars. Null if unknown.")
     seconds = models.FloatField()
     at = models.DateTimeField()

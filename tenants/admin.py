@@ -146,7 +146,7 @@ class ApiKeyAdmin(ShowsSecret, ScopedAdmin):
 
     def save_model(self, request: HttpRequest, obj: Any, form: Any, change: bool) -> None:
         # Always one's own: a key in a colleague's name would let one person act as two.
-        obj.member = Member.objects.get(user_id=request.user.pk)
+        obj.member = Member.objects.get(user__username=caller_of(request).name)
         obj.secret = actions.issue_key(caller_of(request), obj)
 
     @admin.action(description="Revoke", permissions=["revoke"])

@@ -88,7 +88,7 @@ class TenantConsumer(AsyncWebsocketConsumer):
             task.cancel()
 
     async def send_json(self, message: object) -> None:
-        await self.send(text_data=orjson.dumps(message).decode())
+        await self.send(text_data=orjson.dumps(message, option=orjson.OPT_UTC_Z).decode())
 
     def _credentials(self) -> Callable[[], Awaitable[Caller]]:
         headers = {name.decode(): value.decode("latin-1") for name, value in self.scope["headers"]}

@@ -9,10 +9,10 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Generic, ParamSpec, TypeVar
 
-from django.db import InterfaceError, OperationalError, close_old_connections, connection
+from django.db import InterfaceError, InternalError, OperationalError, close_old_connections, connection
 
 # The database is down, locked or full: the same call may work later.
-OUTAGES = (InterfaceError, OperationalError)
+OUTAGES = (InterfaceError, InternalError, OperationalError)
 GROUP_LIMIT = 500
 
 Arguments = ParamSpec("Arguments")

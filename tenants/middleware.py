@@ -31,7 +31,7 @@ class TenantMiddleware:
             return self.get_response(request)
         via: access.Via = "admin" if request.path_info.startswith("/admin/") else "console"
         try:
-            caller = access.by_session(request.user, request.session, via)  # type: ignore[arg-type]
+            caller = access.by_session(request.user, request.session, via)
         except Refused as refusal:
             request.caller = refusal  # type: ignore[attr-defined]
             return self.get_response(request)

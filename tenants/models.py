@@ -26,7 +26,7 @@ class Tenant(models.Model):
         default=False, help_text="Its people and keys are refused, and its runs wait. Nothing is deleted."
     )
     concurrency = models.PositiveIntegerField(
-        default=3000,
+        default=5000,
         validators=[MinValueValidator(1)],
         help_text="The most runs being worked on, and the most model calls in flight, at one time. The rest queue.",
     )
@@ -66,7 +66,9 @@ class ScopedManager(models.Manager[Row]):
 
 def _check_reference(field: "models.ForeignKey[Any, Any]", key: object, tenant_id: uuid.UUID | None) -> None:
     target = field.related_model
-    if issubclass(target, Scoped) and not target.objects.filter(pk=key, tenant_id=tenant_id).exists():
+    if not issubclass(target, Scoped):
+        return
+    if tenant_id is None or not target.objects.filter(pk=key, tenant_id=tenant_id).exists():
         raise scope.ScopeError(f"{field} must point at a row of the same tenant.")
 
 

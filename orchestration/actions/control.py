@@ -1,0 +1,66 @@
+"""Pausing, resuming, cancelling and retrying a run."""
+
+from collections.abc import Collection
+from uuid import UUID
+
+from django.db import transaction
+
+from orchestration import events, transitions
+from orchestration.models import ENDED, Run, Status, Task, TaskStatus
+from tenants.access import Caller
+from tenants.errors import Conflict
+from tenants.models import Role
+
+UNENDED = [status for status in Status if status not in ENDED]
+ALLOWED_FROM: dict[str, Collection[Status]] = {
+    "pause": UNENDED,
+    "resume": [Status.PAUSED],
+    "cancel": UNENDED,
+    "retry": [Status.FAILED, Status.PARTIAL],
+}
+
+
+def _lock_for(action: str, caller: Caller, run_id: UUID) -> Run:
+    caller.require(Role.OPERATOR)
+    run = transitions.lock(run_id)
+    if run.status not in ALLOWED_FROM[action]:
+        raise Conflict(f"Cannot {action} a run that is {run.status}: it must be {' or '.join(ALLOWED_FROM[action])}.")
+    return run
+
+
+@transaction.atomic
+def pause(caller: Caller, run_id: UUID) -> None:
+    """Calls in flight finish and are stored. The journal refuses every start from this commit on."""
+    run = _lock_for("pause", caller, run_id)
+    if run.status != Status.PAUSED:
+        run.status = Status.PAUSED
+        run.save(update_fields=["status"])
+        events.add(run, "run.paused", {"by": caller.name})
+
+
+@transaction.atomic
+def resume(caller: Caller, run_id: UUID) -> None:
+    run = _lock_for("resume", caller, run_id)
+    run.status = Status.RUNNING if run.shift_id else Status.QUEUED
+    events.add(run, "run.resumed", {"by": caller.name})
+    transitions.signal(run)
+
+
+@transaction.atomic
+def cancel(caller: Caller, run_id: UUID) -> None:
+    transitions.end(_lock_for("cancel", caller, run_id), status=Status.CANCELLED, error=f"Cancelled by {caller.name}.")
+
+
+@transaction.atomic
+def retry(caller: Caller, run_id: UUID) -> None:
+    """Reopen what did not succeed. Attempts keep counting, and advice from the last one is kept."""
+    run = _lock_for("retry", caller, run_id)
+    unfinished = Task.objects.filter(run=run).exclude(status=TaskStatus.SUCCEEDED)
+    unfinished.update(status=TaskStatus.PENDING, failures=0, spent=0, error="", ended_at=None, retry_at=None)
+    run.status, run.output, run.error, run.ended_at, run.crashes = Status.QUEUED, "", "", None, 0
+    run.save(update_fields=["status", "output", "error", "ended_at", "crashes"])
+    events.add(run, "run.retried", {"by": caller.name})
+    transitions.signal(run)
+
+
+BY_NAME = {"pause": pause, "resume": resume, "cancel": cancel, "retry": retry}

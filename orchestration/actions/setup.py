@@ -1,0 +1,50 @@
+"""Presets and routing rules."""
+
+import tomllib
+from pathlib import Path
+
+from django.db import IntegrityError, transaction
+
+from orchestration import intake
+from orchestration.models import Preset, RoutingRule
+from tenants.access import Caller
+from tenants.errors import Invalid
+from tenants.models import Role
+
+BUILTIN = Path(__file__).parent.with_name("builtin.toml")
+
+
+def furnish(caller: Caller) -> None:
+    with BUILTIN.open("rb") as file:
+        builtin = tomllib.load(file)
+    Preset.objects.bulk_create(Preset(name=name, **preset) for name, preset in builtin["presets"].items())
+    RoutingRule.objects.bulk_create(RoutingRule(**rule) for rule in builtin["rules"])
+
+
+def check_preset_settings(settings: object) -> None:
+    try:
+        intake.Catalogue().check(intake.read_settings(settings))
+    except Invalid as error:
+        raise Invalid.field("settings", str(error)) from None
+
+
+def save_preset(caller: Caller, preset: Preset) -> Preset:
+    caller.require(Role.ADMIN)
+    check_preset_settings(preset.settings)
+    preset.settings = intake.read_settings(preset.settings).model_dump(exclude_unset=True)
+    try:
+        with transaction.atomic():
+            preset.save()
+    except IntegrityError:
+        raise Invalid.field("name", "A preset has this name already.") from None
+    return preset
+
+
+def save_rule(caller: Caller, rule: RoutingRule) -> None:
+    caller.require(Role.ADMIN)
+    rule.save()
+
+
+def delete(caller: Caller, row: Preset | RoutingRule) -> None:
+    caller.require(Role.ADMIN)
+    row.delete()

@@ -1,0 +1,127 @@
+"""Starting runs."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from uuid import UUID
+
+import orjson
+from django.db import IntegrityError, transaction
+from django.db.models.functions import Now
+
+from orchestration import hints, intake, plans, transitions
+from orchestration.contracts import Fork, NewRun
+from orchestration.models import Run, Task, TaskStatus
+from tenants import database, scope
+from tenants.access import Caller
+from tenants.errors import Conflict, Invalid, Refused
+from tenants.models import Role
+
+
+@dataclass(frozen=True, slots=True)
+class Submission:
+    caller: Caller
+    request: NewRun
+    idempotency_key: str = ""
+
+
+def start(caller: Caller, request: NewRun, idempotency_key: str = "") -> UUID:
+    [outcome] = start_all([Submission(caller, request, idempotency_key)])
+    if isinstance(outcome, Refused):
+        raise outcome
+    return outcome
+
+
+def start_all(submissions: Sequence[Submission]) -> list[UUID | Refused]:
+    """Store many tenants' requests in one commit. One that is refused does not affect the others."""
+    by_tenant = defaultdict(list)
+    for place, submission in enumerate(submissions):
+        by_tenant[submission.caller.tenant_id].append(place)
+    outcomes: dict[int, UUID | Refused] = {}
+    for tries_left in reversed(range(len(submissions) + 1)):
+        try:
+            with transaction.atomic():
+                for tenant_id, places in sorted(by_tenant.items()):
+                    with scope.tenant(tenant_id):
+                        outcomes.update(zip(places, _store([submissions[place] for place in places]), strict=True))
+            break
+        except IntegrityError:  # another process stored one of the idempotency keys first: now it will be found
+            if not tries_left:
+                raise
+    transaction.on_commit(partial(hints.send, hints.SHIFTS))
+    return [outcomes[place] for place in range(len(submissions))]
+
+
+start_soon = database.Grouped(start_all)
+
+
+def _store(submissions: list[Submission]) -> list[UUID | Refused]:
+    catalogue, fresh, keyed = intake.Catalogue(), [], {}
+    if keys := {each.idempotency_key for each in submissions} - {""}:
+        earlier = Run.objects.filter(idempotency_key__in=keys).exclude(idempotency_key="")
+        keyed = {run.idempotency_key: run for run in earlier.only("idempotency_key", "request_digest")}
+
+    def admit(submission: Submission) -> UUID:
+        submission.caller.require(Role.OPERATOR)
+        key = submission.idempotency_key
+        digest = key and _digest(submission.request)
+        if key in keyed:
+            if keyed[key].request_digest != digest:
+                raise Conflict("This Idempotency-Key was used for a different request.")
+            return keyed[key].id
+        run = catalogue.draft(submission.caller, submission.request)
+        if key:
+            run.idempotency_key, run.request_digest, keyed[key] = key, digest, run
+        fresh.append(run)
+        return run.id
+
+    outcomes: list[UUID | Refused] = []
+    for submission in submissions:
+        try:
+            outcomes.append(admit(submission))
+        except Refused as refusal:
+            outcomes.append(refusal)
+    Run.objects.bulk_create(fresh)
+    return outcomes
+
+
+def _digest(request: NewRun) -> str:
+    given = request.model_dump(exclude_unset=True)
+    return hashlib.sha256(orjson.dumps(given, option=orjson.OPT_SORT_KEYS)).hexdigest()
+
+
+@transaction.atomic
+def fork(caller: Caller, run_id: UUID, change: Fork) -> UUID:
+    """A new run that keeps every result which the change does not reach. It uses the cards as they are now."""
+    caller.require(Role.OPERATOR)
+    source, catalogue = transitions.lock(run_id), intake.Catalogue()
+    plan: plans.Plan = source.plan or []
+    changed = next((task for task in plan if task["id"] == change.task), None)
+    if changed is None:
+        raise Invalid.field("task", f"This run's plan has no task {change.task!r}.")
+    usable = plans.allowed_cards(catalogue.cards, None)
+    if change.agent is not None:
+        if change.agent not in usable:
+            raise Invalid.field("agent", f"No enabled agent that takes tasks is named {change.agent!r}.")
+        changed["agent"] = change.agent
+    if change.instruction is not None:
+        changed["instruction"] = change.instruction
+    stale = plans.downstream(plan, change.task)
+    succeeded = Task.objects.filter(run=source, status=TaskStatus.SUCCEEDED)
+    reused = [task for task in succeeded if task.name.partition("/")[0] not in stale]
+    done = {task.name for task in reused}
+    if lost := next((each for each in plan if each["id"] not in done and each["agent"] not in (None, *usable)), None):
+        raise Conflict(f"Task {lost['id']!r} needs the agent {lost['agent']!r}, which is no longer enabled.")
+    if names := source.options["agents"]:
+        source.options["agents"] = [name for name in dict.fromkeys([*names, changed["agent"]]) if name in usable]
+    kept = {name: getattr(source, name) for name in ("workflow", "preset", "options", "context", "input")}
+    run = Run.objects.create(
+        roster=catalogue.roster, started_by_id=caller.user_id, forked_from=source, plan=plan, wake_at=Now(), **kept
+    )
+    for task in reused:
+        task.pk, task.run = None, run
+    Task.objects.bulk_create(reused)
+    transaction.on_commit(partial(hints.send, hints.SHIFTS))
+    return run.id

@@ -1,0 +1,126 @@
+import json
+from collections.abc import Callable
+from typing import Any
+
+from django import forms
+from django.contrib import admin, messages
+from django.db.models import QuerySet
+from django.db.models.functions import Left
+from django.http import HttpRequest
+from django.urls import reverse
+from unfold.widgets import UnfoldAdminSelectWidget, UnfoldAdminTextareaWidget
+
+from agents.forms import PhrasesField
+from orchestration import workflows
+from orchestration.actions import control, setup
+from orchestration.models import Preset, RoutingRule, Run
+from tenants.errors import Invalid, Refused
+from tenants.middleware import caller_of
+from tenants.models import Role
+from tenants.sites import ScopedAdmin, has_role, site
+
+
+class IndentedEncoder(json.JSONEncoder):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self.indent = 2
+
+
+class PresetForm(forms.ModelForm):
+    settings = forms.JSONField(
+        required=False,
+        encoder=IndentedEncoder,
+        widget=UnfoldAdminTextareaWidget(attrs={"rows": 20}),
+        help_text=Preset._meta.get_field("settings").help_text,
+    )
+
+    def clean_settings(self) -> Any:
+        settings = self.cleaned_data["settings"] or {}
+        try:
+            setup.check_preset_settings(settings)
+        except Invalid as error:
+            raise forms.ValidationError(error.errors["settings"]) from None
+        return settings
+
+
+@admin.register(Preset, site=site)
+class PresetAdmin(ScopedAdmin):
+    form = PresetForm
+    list_display = ["name", "description"]
+    search_fields = ["name", "description"]
+
+    def save_model(self, request: HttpRequest, obj: Preset, form: Any, change: bool) -> None:
+        setup.save_preset(caller_of(request), obj)
+
+    def delete_model(self, request: HttpRequest, obj: Preset) -> None:
+        setup.delete(caller_of(request), obj)
+
+
+class RoutingRuleForm(forms.ModelForm):
+    phrases = PhrasesField(
+        help_text="With commas between them. With none, the rule fits any request that is long enough."
+    )
+    workflow = forms.ChoiceField(
+        choices=lambda: [(name, name) for name in workflows.paths], widget=UnfoldAdminSelectWidget
+    )
+
+
+@admin.register(RoutingRule, site=site)
+class RoutingRuleAdmin(ScopedAdmin):
+    form = RoutingRuleForm
+    list_display = ["name", "position", "workflow", "enabled"]
+    search_fields = ["name"]
+
+    def save_model(self, request: HttpRequest, obj: RoutingRule, form: Any, change: bool) -> None:
+        setup.save_rule(caller_of(request), obj)
+
+    def delete_model(self, request: HttpRequest, obj: RoutingRule) -> None:
+        setup.delete(caller_of(request), obj)
+
+
+def _control(name: str) -> Callable[..., None]:
+    def apply(model_admin: ScopedAdmin, request: HttpRequest, queryset: QuerySet[Run]) -> None:
+        done, refusals = 0, set()
+        for run_id in queryset.values_list("pk", flat=True):
+            try:
+                control.BY_NAME[name](caller_of(request), run_id)
+                done += 1
+            except Refused as refusal:
+                refusals.add(str(refusal))
+        level = messages.WARNING if refusals else messages.SUCCESS
+        model_admin.message_user(request, " ".join([f"Applied to {done} run(s).", *sorted(refusals)]), level)
+
+    apply.__name__ = name
+    return admin.action(apply, description=name.capitalize(), permissions=["control"])
+
+
+@admin.register(Run, site=site)
+class RunAdmin(ScopedAdmin):
+    read_role = Role.VIEWER
+    list_display = ["__str__", "request", "status", "workflow", "preset", "created_at"]
+    list_filter = ["status"]
+    ordering = ["-created_at"]
+    show_full_result_count = False
+    fields = ["status", "workflow", "route", "preset", "created_at", "ended_at", "input", "output", "error"]
+    actions = [_control(name) for name in control.BY_NAME]
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Run]:
+        return super().get_queryset(request).defer("input", "output", "plan").annotate(opening=Left("input", 80))
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return False
+
+    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False
+
+    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False
+
+    def has_control_permission(self, request: HttpRequest) -> bool:
+        return has_role(request, Role.OPERATOR)
+
+    def request(self, run: Any) -> str:
+        return run.opening
+
+    def view_on_site(self, run: Run) -> str:
+        return reverse("run", args=[run.id])

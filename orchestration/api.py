@@ -1,0 +1,130 @@
+from collections.abc import Callable
+from datetime import datetime
+from typing import Any
+from uuid import UUID
+
+import pydantic
+from drf_spectacular.utils import OpenApiParameter, extend_schema
+from rest_framework import serializers
+from rest_framework.decorators import action
+from rest_framework.request import Request
+from rest_framework.response import Response
+from rest_framework.utils.urls import replace_query_param
+
+from orchestration import events, queries, reports
+from orchestration.actions import control, setup, starting
+from orchestration.contracts import Empty, Fork, NewRun
+from orchestration.models import Preset, Run, Status
+from tenants import api
+from tenants.errors import NotFound
+
+RunBody = pydantic.create_model("Run", **reports.RunReport.__annotations__)
+WAIT = OpenApiParameter("wait", float, description=queries.Wait.model_fields["wait"].description or "")
+REFUSALS: dict[Any, Any] = {"4XX": api.Problem}
+
+
+class RunPage(pydantic.BaseModel):
+    results: list[RunBody]
+    next: str | None
+
+
+class Event(pydantic.BaseModel):
+    seq: int
+    type: str
+    task: str | None
+    data: dict[str, Any]
+    at: datetime
+
+
+class EventPage(pydantic.BaseModel):
+    results: list[Event]
+    next: str | None
+
+
+def _control(name: str, summary: str) -> Callable[..., Response]:
+    def view(self: "RunViewSet", request: Request, id: UUID) -> Response:
+        api.parse(Empty, request)
+        control.BY_NAME[name](self.caller, id)
+        return Response(reports.of_run(id))
+
+    view.__name__ = name
+    described = extend_schema(summary=summary, request=None, responses={200: RunBody, **REFUSALS})
+    return described(action(["post"], detail=True)(view))
+
+
+class RunViewSet(api.TenantViewSet):
+    queryset = Run.objects.all()
+    lookup_field = "id"
+    lookup_value_converter = "uuid"
+
+    @extend_schema(
+        summary="List runs, newest first",
+        description="Filter by your own keys with `context.KEY=VALUE`.",
+        parameters=[
+            OpenApiParameter("status", enum=Status.values),
+            OpenApiParameter("limit", int),
+            OpenApiParameter("cursor"),
+        ],
+        responses={200: RunPage, **REFUSALS},
+        operation_id="runs_list",
+    )
+    def list(self, request: Request) -> Response:
+        runs = queries.filtered(self.get_queryset(), request.query_params)
+        ids = [run.id for run in self.paginate_queryset(runs.only("created_at")) or ()]
+        found = reports.of_runs(ids)
+        return self.get_paginated_response([found[each] for each in ids if each in found])
+
+    @extend_schema(
+        summary="Start a run",
+        parameters=[WAIT, OpenApiParameter("Idempotency-Key", location="header")],
+        request=NewRun,
+        responses={201: RunBody, **REFUSALS},
+    )
+    def create(self, request: Request) -> Response:
+        raise AssertionError("orchestration.lean serves this route. It stands here for the OpenAPI document.")
+
+    @extend_schema(summary="Read a run, or wait for it", parameters=[WAIT], responses={200: RunBody, **REFUSALS})
+    def retrieve(self, request: Request, id: UUID) -> Response:
+        return Response(reports.of_run(id))
+
+    @extend_schema(
+        summary="Read a run's events",
+        description="With `Accept: text/event-stream`, a stream that honours `Last-Event-ID` and ends with the run.",
+        parameters=[OpenApiParameter("after", int)],
+        responses={200: EventPage, **REFUSALS},
+    )
+    @action(["get"], detail=True)
+    def events(self, request: Request, id: UUID) -> Response:
+        cursor = queries.read(queries.Cursor, request.query_params).after
+        if not Run.objects.filter(pk=id).exists():
+            raise NotFound("There is no such run.")
+        page = events.after(id, cursor, events.PAGE + 1)
+        more = len(page) > events.PAGE and replace_query_param(request.build_absolute_uri(), "after", page[-2]["seq"])
+        return Response({"results": page[: events.PAGE], "next": more or None})
+
+    pause = _control("pause", "Let calls in flight finish, and start no more")
+    resume = _control("resume", "Carry on from a pause")
+    cancel = _control("cancel", "Drop calls in flight and end the run for good")
+    retry = _control("retry", "Run again the tasks that did not succeed")
+
+    @extend_schema(summary="Start a new run from one task", request=Fork, responses={201: RunBody, **REFUSALS})
+    @action(["post"], detail=True)
+    def fork(self, request: Request, id: UUID) -> Response:
+        return Response(reports.of_run(starting.fork(self.caller, id, api.parse(Fork, request))), 201)
+
+
+class PresetSerializer(api.StrictSerializer):
+    settings = serializers.DictField(required=False)
+
+    class Meta:
+        model = Preset
+        fields = ["name", "description", "sample_input", "settings"]
+
+
+class PresetViewSet(api.NamedViewSet):
+    """Saved settings for a run."""
+
+    queryset = Preset.objects.all()
+    serializer_class = PresetSerializer
+    save = staticmethod(setup.save_preset)
+    remove = staticmethod(setup.delete)

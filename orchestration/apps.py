@@ -1,0 +1,12 @@
+from importlib import import_module
+
+from django.apps import AppConfig
+
+
+class OrchestrationConfig(AppConfig):
+    name = "orchestration"
+
+    def ready(self) -> None:
+        import_module("tenants.actions").furnishers.append(import_module("orchestration.actions.setup").furnish)
+        for name in "chat", "orchestrate":
+            import_module("orchestration.workflows").register(name, "orchestration.planned.workflow")

@@ -1,0 +1,57 @@
+"""Taking runs that are due, and loading what is needed to work on them."""
+
+import random
+from collections import defaultdict
+from collections.abc import Collection
+from dataclasses import fields
+from uuid import UUID
+
+from django.db import transaction
+
+from agents import cards
+from orchestration.engine.steps import Claimed
+from orchestration.journal import sql
+from orchestration.journal.writes import StepState
+from orchestration.models import Run, Task
+from tenants import scope
+
+SUSPECT_AFTER = 3  # crashes with no progress between them
+TENANTS_A_CLAIM = 16
+STEP_COLUMNS = [field.name for field in fields(StepState)]
+
+
+def take(shift: UUID, each: int, avoid: Collection[UUID], only: UUID | None) -> tuple[list[Claimed], bool]:
+    """Up to `each` runs from every tenant that has some due, and whether any tenant did."""
+    due = sql.tenants_with_work()
+    tenants = [tenant for tenant in due if tenant not in avoid]
+    if not tenants:
+        return [], bool(due)
+    rows: list[Run] = []
+    limits = {}
+    with transaction.atomic():
+        for tenant in sorted(random.sample(tenants, min(len(tenants), TENANTS_A_CLAIM))):  # sorted: the lock order
+            limits[tenant], room = sql.room(tenant)
+            if room > 0:
+                rows += sql.claim(shift, tenant, min(each, room), SUSPECT_AFTER, only)
+        return _load(rows, limits), True
+
+
+def adopt(shift: UUID) -> list[Claimed]:
+    """The runs that another shift claimed on this one's behalf."""
+    with scope.everywhere():
+        rows = list(Run.objects.filter(shift=shift).select_related("tenant"))
+    return _load(rows, {row.tenant_id: row.tenant.concurrency for row in rows})
+
+
+def _load(rows: list[Run], limits: dict[UUID, int]) -> list[Claimed]:
+    steps: dict[UUID, dict[str, StepState]] = defaultdict(dict)
+    if with_past := [row.id for row in rows if row.started_at or row.forked_from_id]:
+        with scope.everywhere():
+            for values in Task.objects.filter(run__in=with_past).values_list(*STEP_COLUMNS):
+                state = StepState(*values)
+                steps[state.run_id][state.name] = state
+    rows.sort(key=lambda row: row.created_at)
+    return [
+        Claimed(row, cards.of_roster(row.tenant_id, row.roster_id), steps[row.id], limits[row.tenant_id])
+        for row in rows
+    ]

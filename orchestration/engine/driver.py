@@ -1,0 +1,97 @@
+"""A run's stay on a shift: from its claim until it ends, is parked or is lost."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from dataclasses import replace
+from datetime import UTC, datetime
+from functools import partial
+
+from agents.errors import Failure
+from orchestration import events, transitions, workflows
+from orchestration.engine.branches import Branches, Sleep
+from orchestration.engine.slots import Slots
+from orchestration.engine.steps import Claimed, LiveRun
+from orchestration.journal.writer import Journal
+from orchestration.journal.writes import Hold, Stale, Write
+from orchestration.merge import Ending
+from orchestration.models import Run, Status
+from tenants.text import clean
+
+log = logging.getLogger(__name__)
+
+
+class Driver:
+    def __init__(self, claimed: Claimed, journal: Journal, slots: Slots) -> None:
+        row = claimed.row
+        self._journal = journal
+        self._hold = Hold(row.id, row.tenant_id, row.fence, row.crashes, self._on_broken)
+        self._branches = Branches(self._on_idle)
+        self._last_act: Callable[[Run], None] | None = None
+        self.run = LiveRun(claimed, self._hold, self._branches, journal, slots)
+        self.task = asyncio.create_task(self._drive())
+
+    def notice(self, signals: int) -> None:
+        if signals > self.run.signals:
+            self.run.signals = signals
+            self._branches.wake_all()
+
+    def drop(self) -> None:
+        """Stop at once, cancelling calls in flight, and store nothing more."""
+        self._last_act = None
+        self.task.cancel()
+
+    async def _drive(self) -> None:
+        try:
+            await self._to_the_end()
+        except asyncio.CancelledError:
+            if self._last_act is None:
+                raise
+            self.task.uncancel()
+            hold = replace(self._hold, broken=None, on_broken=lambda error: self.drop())
+            await self._journal.store(Write(hold, action=self._last_act))
+
+    async def _to_the_end(self) -> None:
+        run, row = self.run, self.run.row
+        if row.started_at is None:
+            opening: list[events.Draft] = [("run.start", "", {"workflow": row.workflow})]
+            if row.route:
+                said = f"Routed to {row.workflow} ({row.route})."
+                opening.append(
+                    ("thinking", "", {"stage": "route", "workflow": row.workflow, "rule": row.route, "text": said})
+                )
+            self._journal.add(Write(self._hold, events=opening))
+        try:
+            ending = await workflows.load(row.workflow)(run)
+        except Failure as failure:
+            ending = Ending(Status.FAILED, error=clean(str(failure)))
+        except Exception as error:
+            log.exception("Run %s raised", row.id)
+            ending = Ending(Status.FAILED, error=clean(f"Unexpected {type(error).__name__}: {error}"))
+        told = events.of_ending(ending.status, ending.output, ending.error)
+        while True:
+            seen = run.signals
+            if await self._journal.store(Write(self._hold, events=told, ending=ending, unless_paused=True)):
+                return
+            await run.until_signalled(seen)
+
+    def _on_idle(self, sleeps: list[Sleep]) -> None:
+        if self._last_act:
+            return
+        alarms = [sleep.until for sleep in sleeps if sleep.until] + [datetime.now(UTC)] * self.run.leaving
+        self._last_act = partial(
+            transitions.park,
+            seen=self.run.signals,
+            wake_at=min(alarms, default=None),
+            for_person=all(sleep.for_person for sleep in sleeps),
+        )
+        self.run.leaving = True  # a branch may wake before the cancel reaches it
+        self.task.cancel()
+
+    def _on_broken(self, error: Exception) -> None:
+        if isinstance(error, Stale):
+            self.drop()
+            return
+        cause = clean(f"The database refused to store this run's progress: {error}")[:500]
+        self._last_act = partial(transitions.end, status=Status.FAILED, error=cause)
+        self.task.cancel()

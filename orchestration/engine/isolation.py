@@ -1,0 +1,64 @@
+"""Finding the run that crashes workers, without failing its neighbours.
+
+Runs that have been through several crashes with no progress are split over a few processes of their own. The group
+that crashes is split again, until the cause is alone.
+"""
+
+import asyncio
+import subprocess
+import sys
+from contextlib import suppress
+from datetime import timedelta
+from uuid import UUID
+
+from django.db import transaction
+from django.db.models import F
+from django.db.models.functions import Now
+
+from orchestration.engine import claims, leases
+from orchestration.models import Run, Status
+from tenants import database, scope
+
+GROUPS = 4
+START_UP = timedelta(seconds=20)
+
+
+@scope.everywhere()
+def _set_apart() -> list[UUID]:
+    due = Run.objects.filter(wake_at__lte=Now(), crashes__gte=claims.SUSPECT_AFTER, tenant__suspended=False)
+    if not due.exists():
+        return []
+    with transaction.atomic():
+        locked = due.select_for_update(skip_locked=True, no_key=True, of=["self"])
+        suspects = list(locked.values_list("pk", flat=True)[:5000])
+        shifts = [leases.register(private=True, lease=START_UP) for _ in suspects[:GROUPS]]
+        for place, shift in enumerate(shifts):
+            group = Run.objects.filter(pk__in=suspects[place::GROUPS])
+            group.exclude(status=Status.PAUSED).update(status=Status.RUNNING)
+            group.update(shift=shift, wake_at=None, fence=F("fence") + 1)
+        return shifts
+
+
+class Ward:
+    def __init__(self) -> None:
+        self.processes: dict[UUID, subprocess.Popen[bytes]] = {}
+
+    async def tend(self) -> None:
+        await self._collect()
+        if len(self.processes) < 2 * GROUPS:
+            for shift in await database.shared.call(_set_apart):
+                command = [sys.executable, "-m", "django", "isolate", str(shift)]
+                self.processes[shift] = await asyncio.to_thread(subprocess.Popen, command)
+
+    async def close(self) -> None:
+        for process in self.processes.values():
+            process.terminate()
+        while self.processes:
+            await asyncio.sleep(0.05)
+            with suppress(*database.OUTAGES):
+                await self._collect()
+
+    async def _collect(self) -> None:
+        for shift in [shift for shift, process in self.processes.items() if process.poll() is not None]:
+            del self.processes[shift]
+            await database.shared.call(leases.close, shift, crashed=True)  # one that ended well has closed its own

@@ -1,0 +1,128 @@
+"""Leases: a shift shows that it is alive, and takes back the runs of any that is not."""
+
+import logging
+import os
+import socket
+import threading
+import time
+from collections.abc import Collection
+from datetime import datetime, timedelta
+from functools import partial
+from uuid import UUID, uuid4
+
+from django.conf import settings
+from django.db import connection, transaction
+from django.db.models import F, QuerySet
+from django.db.models.functions import Now
+from django.utils import timezone
+
+from orchestration import hints, transitions
+from orchestration.models import Run, Shift, Status, Task, TaskStatus
+from tenants import database, scope
+
+log = logging.getLogger(__name__)
+LEASE = timedelta(seconds=5)
+RENEW_SECONDS = 1
+HUNG_RENEWALS = 60  # a loop that has not turned for this many is stuck for good
+STEADY_RENEWALS = 3  # after an outage every lease looks expired: give the others time to renew before judging
+BLAME_AFTER = 5  # crashes with no progress between them, the last of them alone
+
+
+def serving() -> QuerySet[Shift]:
+    """The live shifts that take any tenant's runs."""
+    return Shift.objects.filter(expires_at__gt=Now(), private=False)
+
+
+def register(*, private: bool, lease: timedelta = LEASE) -> UUID:
+    where = {"host": socket.gethostname(), "pid": os.getpid(), "local_model": settings.SERVING_LOCAL_MODEL}
+    return Shift.objects.create(id=uuid4(), private=private, renewed_at=Now(), expires_at=Now() + lease, **where).id
+
+
+class Lease(threading.Thread):
+    """Renewed from a thread of its own, so that a busy loop does not lose it."""
+
+    def __init__(self, shift: UUID) -> None:
+        super().__init__(name="lease", daemon=True)
+        self.shift = shift
+        self.lost = False
+        self.unanswered = 0  # renewals since the shift's loop last turned
+        self._peers = [shift]
+        self._over = threading.Event()
+
+    def share(self, limit: int) -> int:
+        """This shift's part of a limit that holds across all of them."""
+        peers = self._peers
+        return max(1, (limit + peers.index(self.shift)) // len(peers))
+
+    def stop(self) -> None:
+        self._over.set()
+
+    def run(self) -> None:
+        steady = 0
+        while not self.lost and not self._over.is_set():
+            self.unanswered += 1
+            if self.unanswered > HUNG_RENEWALS:
+                log.critical("This worker has been stuck for a minute, and exits so that its runs can move.")
+                os._exit(1)
+            began = time.monotonic()
+            try:
+                self._renew(take_over=steady >= STEADY_RENEWALS)
+                steady += 1
+            except database.OUTAGES:
+                steady = 0
+                connection.close()
+            except Exception:
+                log.exception("Could not tend the leases")
+            self._over.wait(RENEW_SECONDS)
+            if time.monotonic() - began > LEASE.total_seconds() - RENEW_SECONDS:  # whatever held us up held them too
+                steady = 0
+        connection.close()
+
+    def _renew(self, take_over: bool) -> None:
+        mine = Shift.objects.filter(pk=self.shift)
+        self.lost = not mine.update(renewed_at=Now(), expires_at=Now() + LEASE, pid=os.getpid())
+        self._peers = sorted({self.shift, *serving().values_list("id", flat=True)})
+        if take_over:
+            for shift in Shift.objects.filter(expires_at__lt=Now()).values_list("id", flat=True):
+                close(shift, crashed=True, if_expired=True)
+
+
+@transaction.atomic
+def close(shift_id: UUID, *, crashed: bool, if_expired: bool = False) -> None:
+    """End a shift, and queue whatever it still holds."""
+    shifts = Shift.objects.filter(pk=shift_id).select_for_update()
+    shift = (shifts.filter(expires_at__lt=Now()) if if_expired else shifts).first()
+    if shift:
+        count = hand_back(shift_id, None, crashed=crashed, as_of=shift.renewed_at if crashed else timezone.now())
+        if crashed and count:
+            log.warning("Worker %s on %s stopped answering. Its %s run(s) are queued.", shift.pid, shift.host, count)
+        shift.delete()
+
+
+@transaction.atomic
+@scope.everywhere()
+def hand_back(shift: UUID, only: Collection[UUID] | None, *, crashed: bool, as_of: datetime) -> int:
+    held = Run.objects.filter(shift=shift, **({} if only is None else {"pk__in": only}))
+    crashes = dict(held.order_by("pk").select_for_update(no_key=True).values_list("pk", "crashes"))
+    cut_short = Task.objects.filter(run__in=held, status=TaskStatus.RUNNING)
+    # The time that an attempt ran counts against its task's time-out. The time that nobody was working does not.
+    tasks = list(cut_short.only("started_at", "spent"))
+    for task in tasks:
+        task.spent += max(0, (as_of - (task.started_at or as_of)).total_seconds())
+    Task.objects.bulk_update(tasks, ["spent"], batch_size=200)
+    cut_short.update(status=TaskStatus.PENDING)
+    held.filter(status=Status.RUNNING).update(status=Status.QUEUED)
+    held.update(shift=None, wake_at=Now(), fence=F("fence") + 1, crashes=F("crashes") + int(crashed))
+    if crashed and len(crashes) == 1 and sum(crashes.values()) + 1 >= BLAME_AFTER:
+        _blame(transitions.lock(*crashes))
+    transaction.on_commit(partial(hints.send, hints.SHIFTS))
+    return len(crashes)
+
+
+def _blame(run: Run) -> None:
+    cause = (
+        f"This run crashed its worker {run.crashes} times, the last while running alone. "
+        "The worker's log may say why; running out of memory is the usual cause."
+    )
+    with scope.tenant(run.tenant_id):
+        transitions.end(run, status=Status.FAILED, error=cause)

@@ -1,0 +1,39 @@
+"""A run's numbered events: adding one outside the journal, and reading them after a cursor."""
+
+from functools import partial
+from typing import Any
+from uuid import UUID
+
+from django.db import transaction
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from orchestration import hints
+from orchestration.models import Event, Run, Status
+
+PAGE = 200
+
+Draft = tuple[str, str, dict[str, Any]]  # type, task, data
+
+
+def add(run: Run, type: str, data: dict[str, Any], task: str = "") -> None:
+    """The caller holds the lock on the run's row, which is what keeps the numbers free of gaps."""
+    run.seq += 1
+    run.save(update_fields=["seq"])
+    Event.objects.bulk_create([Event(run=run, seq=run.seq, type=type, task=task, data=data, at=timezone.now())])
+    transaction.on_commit(partial(hints.send, hints.WATCHERS, [run.id]))
+
+
+def of_ending(status: Status, output: str, error: str) -> list[Draft]:
+    drafts: list[Draft] = []
+    if status in (Status.SUCCEEDED, Status.PARTIAL):
+        drafts.append(("message.done", "", {"output": output}))
+    if status == Status.FAILED:
+        drafts.append(("run.error", "", {"error": error}))
+    return [*drafts, ("run.end", "", {"status": status})]
+
+
+def after(run_id: UUID, cursor: int, limit: int = PAGE) -> list[dict[str, Any]]:
+    rows: QuerySet[Event, Any] = Event.objects.filter(run_id=run_id, seq__gt=cursor).order_by("seq")
+    page = list(rows.values("seq", "type", "task", "data", "at")[:limit])
+    return [event | {"task": event["task"] or None} for event in page]

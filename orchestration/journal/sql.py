@@ -1,0 +1,152 @@
+"""The project's only hand-written SQL. Through the ORM, a step takes two and a half times as long.
+
+Rows travel as one JSON parameter, so a statement has the same text for one row or a thousand, the server can keep
+its plan, and no Python runs for each value. Nothing here is scoped: callers pass runs that they already hold.
+"""
+
+from collections.abc import Collection, Sequence
+from functools import cache
+from typing import Any, NamedTuple
+from uuid import UUID
+
+import orjson
+from django.db import connection, models
+
+from agents.models import Call
+from orchestration.models import Event, Run, Task
+from tenants.models import Tenant
+
+POSTGRES = connection.vendor == "postgresql"
+NOW = "statement_timestamp()" if POSTGRES else "strftime('%%Y-%%m-%%d %%H:%%M:%%f', 'now')"
+RUN, TENANT = Run._meta.db_table, Tenant._meta.db_table
+
+Statement = tuple[str, Sequence[Any]]  # the SQL, and the rows for its one parameter
+
+
+class Mark(NamedTuple):
+    """Where a run stands."""
+
+    status: str
+    seq: int
+    fence: int
+    signals: int
+    last_batch: int
+
+
+def _given(model: type[models.Model], columns: Sequence[str]) -> str:
+    """A table named `given`, read from a JSON list of objects."""
+    fields = {field.attname: field for field in model._meta.concrete_fields}
+    if POSTGRES:
+        typed = ", ".join(f'"{name}" {fields[name].cast_db_type(connection)}' for name in columns)
+        return f"json_to_recordset(%s::json) AS given({typed})"
+
+    def stored_form(name: str) -> str:
+        value, kind = f"json_extract(value, '$.{name}')", fields[name].db_type(connection)
+        if kind == "datetime":
+            return f"replace(replace({value}, 'T', ' '), '+00:00', '')"
+        return f"replace({value}, '-', '')" if kind == "char(32)" else value
+
+    selected = ", ".join(f'{stored_form(name)} AS "{name}"' for name in columns)
+    return f"(SELECT {selected} FROM json_each(%s)) AS given"
+
+
+def _insert(model: type[models.Model], key: Sequence[str] = ()) -> str:
+    columns = [field.attname for field in model._meta.concrete_fields if field is not model._meta.auto_field]
+    quoted = ", ".join(f'"{name}"' for name in columns)
+    sql = f"INSERT INTO {model._meta.db_table} ({quoted}) SELECT {quoted} FROM {_given(model, columns)} WHERE true"
+    changes = ", ".join(f'"{name}" = excluded."{name}"' for name in columns if name not in (*key, "tenant_id"))
+    return f"{sql} ON CONFLICT ({', '.join(key)}) DO UPDATE SET {changes}" if key else sql
+
+
+_BY_ID = "id = ANY(%s::uuid[])" if POSTGRES else "id IN (SELECT value FROM json_each(%s))"
+
+
+def _ids(runs: Collection[UUID]) -> str:
+    hexes = [run.hex for run in runs]
+    return f"{{{','.join(hexes)}}}" if POSTGRES else orjson.dumps(hexes).decode()
+
+
+def _update(columns: Sequence[str], *more: str) -> str:
+    changes = ", ".join([*(f"{name} = given.{name}" for name in columns), *more])
+    return (
+        f"UPDATE {RUN} SET {changes}, started_at = coalesce(started_at, {NOW}) "
+        f"FROM {_given(Run, ['id', *columns])} WHERE {RUN}.id = given.id"
+    )
+
+
+SAVE_TASKS = _insert(Task, ("run_id", "name"))
+ADD_EVENTS = _insert(Event)
+ADD_CALLS = _insert(Call)
+ADVANCE_RUNS = _update(["seq", "last_batch", "crashes"])
+END_RUNS = _update(["seq", "last_batch", "status", "output", "error"], f"ended_at = {NOW}, shift_id = NULL")
+
+
+@cache
+def _as_one(statements: tuple[str, ...]) -> str:
+    return "WITH " + ", ".join(f"s{number} AS ({sql})" for number, sql in enumerate(statements)) + " SELECT 1"
+
+
+def write(statements: Sequence[Statement]) -> None:
+    """Run those that have rows. No two may change the same row: PostgreSQL gets them as one, in one round trip."""
+    work = [(sql, orjson.dumps(rows, default=str).decode()) for sql, rows in statements if rows]
+    with connection.cursor() as cursor:
+        if POSTGRES and work:
+            cursor.execute(_as_one(tuple(sql for sql, _ in work)), [rows for _, rows in work])
+        else:
+            for sql, rows in work:
+                cursor.execute(sql, [rows])
+
+
+def _fetch(sql: str, *params: Any) -> dict[UUID, list[Any]]:
+    with connection.cursor() as cursor:
+        cursor.execute(sql, params)
+        return {key if POSTGRES else UUID(key): rest for key, *rest in cursor.fetchall()}
+
+
+def _key(value: UUID) -> UUID | str:
+    return value if POSTGRES else value.hex
+
+
+def marks(runs: Collection[UUID], *, lock: bool = False) -> dict[UUID, Mark]:
+    """On SQLite a transaction already holds the only write lock."""
+    locking = " ORDER BY id FOR NO KEY UPDATE" if lock and POSTGRES else ""
+    found = _fetch(f"SELECT id, {', '.join(Mark._fields)} FROM {RUN} WHERE {_BY_ID}{locking}", _ids(runs))
+    return {run: Mark(*values) for run, values in found.items()}
+
+
+def held(shift: UUID) -> dict[UUID, list[Any]]:
+    """Each run that a shift holds: its signal count, and whether its tenant is suspended."""
+    joined = f"{RUN} run JOIN {TENANT} tenant ON tenant.id = run.tenant_id"
+    return _fetch(f"SELECT run.id, signals, suspended FROM {joined} WHERE shift_id = %s", _key(shift))
+
+
+def tenants_with_work() -> list[UUID]:
+    """A read, so that an idle poll takes no lock."""
+    due = f"SELECT 1 FROM {RUN} WHERE tenant_id = tenant.id AND wake_at <= {NOW}"
+    return list(_fetch(f"SELECT id FROM {TENANT} tenant WHERE NOT suspended AND EXISTS ({due})"))
+
+
+def room(tenant: UUID) -> tuple[int, int]:
+    """A tenant's limit, and how many more of its runs may be held. Other claims for it wait for this transaction."""
+    locking = " FOR NO KEY UPDATE" if POSTGRES else ""
+    with connection.cursor() as cursor:
+        cursor.execute(f"SELECT concurrency FROM {TENANT} WHERE id = %s{locking}", [_key(tenant)])
+        [limit] = cursor.fetchone()
+        # Written so that only the index of held runs can serve it, however many the tenant has finished.
+        holders = f"SELECT tenant_id FROM {RUN} WHERE shift_id IS NOT NULL LIMIT {2**31}"
+        cursor.execute(f"SELECT count(*) FROM ({holders}) held WHERE tenant_id = %s", [_key(tenant)])
+        return limit, limit - cursor.fetchone()[0]
+
+
+def claim(shift: UUID, tenant: UUID, count: int, crashes: int, only: UUID | None) -> list[Run]:
+    """Take a tenant's longest-due runs, of those with fewer crashes than given."""
+    due = (
+        f"SELECT id FROM {RUN} WHERE tenant_id = %s AND wake_at <= {NOW} AND crashes < %s "
+        f"{'AND id = %s' if only else ''} ORDER BY wake_at LIMIT %s{' FOR NO KEY UPDATE SKIP LOCKED' * POSTGRES}"
+    )
+    sql = (
+        f"WITH due AS MATERIALIZED ({due}) UPDATE {RUN} SET shift_id = %s, wake_at = NULL, fence = fence + 1, "
+        "status = CASE WHEN status = 'paused' THEN status ELSE 'running' END "
+        "WHERE id IN (SELECT id FROM due) RETURNING *"
+    )
+    return list(Run.objects.raw(sql, [_key(tenant), crashes, *([_key(only)] if only else []), count, _key(shift)]))

@@ -1,0 +1,95 @@
+"""The journal: a shift's writes, kept in order and committed in groups."""
+
+import asyncio
+import logging
+import secrets
+import sqlite3
+from typing import Any
+
+from orchestration import hints
+from orchestration.journal.writes import Batch, Write
+from tenants import database
+from tenants.errors import Unavailable
+
+log = logging.getLogger(__name__)
+LINGER_SECONDS = 0.005  # a result waits this long for the start that follows it, so that both share a commit
+BATCH_LIMIT = 2000
+
+
+class Journal:
+    def __init__(self) -> None:
+        self._pending: list[Write] = []
+        self._due = asyncio.Event()
+        self._timer: asyncio.TimerHandle | None = None
+        self.empty = asyncio.Event()
+        self.empty.set()
+
+    def add(self, write: Write) -> None:
+        """Queue a write. It is stored no later than any write queued after it."""
+        self._pending.append(write)
+        self.empty.clear()
+        if write.future:
+            self._due.set()
+        elif self._timer is None:
+            self._timer = asyncio.get_running_loop().call_later(LINGER_SECONDS, self._due.set)
+
+    def store(self, write: Write) -> asyncio.Future[Any]:
+        """Queue a write, and resolve once it is committed. If it fails, its hold is told instead."""
+        write.future = asyncio.get_running_loop().create_future()
+        self.add(write)
+        return write.future
+
+    async def serve(self) -> None:
+        while True:
+            await self._due.wait()
+            writes, self._pending = self._pending[:BATCH_LIMIT], self._pending[BATCH_LIMIT:]
+            if self._timer:
+                self._timer.cancel()
+                self._timer = None
+            if not self._pending:
+                self._due.clear()
+            if writes:
+                await self._commit(writes)
+            if not self._pending:
+                self.empty.set()
+
+    async def _commit(self, writes: list[Write]) -> None:
+        try:
+            outcomes = await self._through_outages(Batch(writes, secrets.randbits(62) + 1))
+        except Exception as error:
+            if len(writes) > 1:  # halve, in order, until the bad write is alone and fails only its own run
+                await self._commit(writes[: len(writes) // 2])
+                await self._commit(writes[len(writes) // 2 :])
+                return
+            log.exception("A write for run %s was refused", writes[0].hold.run_id)
+            outcomes = [error]
+        for write, outcome in zip(writes, outcomes, strict=True):
+            if not isinstance(outcome, Exception):
+                if write.future:
+                    database.settle(write.future, outcome)
+            elif not write.hold.broken:
+                write.hold.broken = outcome
+                write.hold.on_broken(outcome)
+        changed = {write.hold.run_id for write in writes}
+        hints.send(hints.WATCHERS, changed, urgent=any(write.ending or write.action for write in writes))
+
+    @staticmethod
+    async def _through_outages(batch: Batch) -> list[Any]:
+        """Results that were paid for stay in memory for as long as the database is away."""
+        pause = 0.0
+        while True:
+            try:
+                return await database.shared.call(batch.commit)
+            except database.OUTAGES as error:
+                if _is_the_writes_fault(error):
+                    raise
+                if not pause:
+                    log.warning("%s Runs wait, and lose nothing. (%s)", Unavailable.from_database(error), error)
+                await asyncio.sleep(pause := min(2 * pause + 0.05, 1))
+
+
+def _is_the_writes_fault(error: Exception) -> bool:
+    """Django files "too big" and "malformed" under the same class as "unreachable"."""
+    cause = error.__cause__
+    too_big = (getattr(cause, "sqlstate", None) or "").startswith("54")
+    return too_big or getattr(cause, "sqlite_errorcode", None) == sqlite3.SQLITE_ERROR

@@ -1,0 +1,125 @@
+"""The three routes that must be cheap or may wait: create a run, wait for one, and stream its events.
+
+They are served on the event loop, ahead of Django's threads, and use the same sign-in, contracts and actions.
+"""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable
+from functools import partial
+from uuid import UUID
+
+import orjson
+import pydantic
+from starlette.requests import Request
+from starlette.responses import Response, StreamingResponse
+from starlette.types import Receive, Scope, Send
+
+from orchestration import queries, reports, watcher
+from orchestration.actions import starting
+from orchestration.contracts import NewRun
+from tenants import access, api, consumers, database
+from tenants.access import Caller
+from tenants.errors import Invalid, Refused
+from tenants.models import Role
+
+RUNS = "/api/v1/runs/"
+KEEP_ALIVE_SECONDS = 15
+
+Handler = Callable[[Request, Caller], Awaitable[Response]]
+
+
+def match(scope: Scope) -> Handler | None:
+    path: str = scope["path"]
+    if path == RUNS:
+        return create if scope["method"] == "POST" else None
+    if scope["method"] != "GET" or not path.startswith(RUNS):
+        return None
+    name, _, rest = path.removeprefix(RUNS).partition("/")
+    try:
+        run_id = UUID(name)
+    except ValueError:
+        return None
+    if not rest and path.endswith("/") and scope["query_string"]:
+        return partial(wait, run_id)
+    if rest == "events/" and "text/event-stream" in Request(scope).headers.get("accept", ""):
+        return partial(stream, run_id)
+    return None
+
+
+async def serve(handler: Handler, scope: Scope, receive: Receive, send: Send) -> None:
+    request = Request(scope, receive)
+    try:
+        response = await handler(request, await access.by_key(request.headers.get("authorization", "")))
+    except (Refused, *database.OUTAGES) as error:
+        response = refuse(error)
+    await response(scope, receive, send)
+
+
+def refuse(error: Exception) -> Response:
+    refusal = api.as_refusal(error)
+    assert isinstance(refusal, Refused)
+    return _json(refusal.body(), refusal.status, api.headers_for(refusal))
+
+
+def _json(body: object, status: int = 200, headers: dict[str, str] | None = None) -> Response:
+    return Response(orjson.dumps(body, option=orjson.OPT_UTC_Z), status, headers, "application/json")
+
+
+async def create(request: Request, caller: Caller) -> Response:
+    caller.require(Role.OPERATOR)
+    seconds = queries.read(queries.Wait, request.query_params).wait
+    key = request.headers.get("idempotency-key", "")
+    if len(key) > 255:
+        raise Invalid.field("Idempotency-Key", "Use at most 255 characters.")
+    try:
+        new_run = NewRun.model_validate_json(await request.body())
+    except pydantic.ValidationError as error:
+        raise Invalid.from_pydantic(error) from None
+    run_id = await starting.start_soon(starting.Submission(caller, new_run, key))
+    return _json(await _report(caller, run_id, seconds), 201, {"Location": f"{RUNS}{run_id}/"})
+
+
+async def wait(run_id: UUID, request: Request, caller: Caller) -> Response:
+    seconds = queries.read(queries.Wait, request.query_params).wait
+    await watcher.require_run((caller.tenant_id, run_id))
+    return _json(await _report(caller, run_id, seconds))
+
+
+async def _report(caller: Caller, run_id: UUID, seconds: float) -> reports.RunReport:
+    if seconds:
+        await watcher.settled(run_id, seconds)
+    return await reports.read((caller.tenant_id, run_id))
+
+
+async def stream(run_id: UUID, request: Request, caller: Caller) -> Response:
+    resumed = {"after": last} if (last := request.headers.get("last-event-id")) else {}
+    cursor = queries.read(queries.Cursor, {**request.query_params, **resumed}).after
+    await watcher.require_run((caller.tenant_id, run_id))
+    sign_in = partial(access.by_key, request.headers["authorization"])
+
+    async def lines() -> AsyncIterator[bytes]:
+        pages = watcher.follow(caller.tenant_id, run_id, cursor)
+        refused = asyncio.create_task(consumers.until_refused(sign_in, caller))
+        coming = asyncio.ensure_future(anext(pages, None))
+        try:
+            while not refused.done():
+                await asyncio.wait([coming, refused], timeout=KEEP_ALIVE_SECONDS, return_when=asyncio.FIRST_COMPLETED)
+                if not coming.done():
+                    yield b": waiting\n\n"  # or a proxy would close a quiet stream
+                elif page := coming.result():
+                    yield b"".join(map(_server_sent, page))
+                    coming = asyncio.ensure_future(anext(pages, None))
+                else:
+                    return
+        finally:
+            refused.cancel()
+            coming.cancel()
+
+    return StreamingResponse(
+        lines(), 200, {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}, "text/event-stream"
+    )
+
+
+def _server_sent(event: dict[str, object]) -> bytes:
+    data = orjson.dumps(event, option=orjson.OPT_UTC_Z)
+    return f"id: {event['seq']}\nevent: {event['type']}\ndata: ".encode() + data + b"\n\n"

@@ -1,0 +1,24 @@
+import os
+import signal
+import threading
+from argparse import ArgumentParser
+from typing import Any
+from uuid import UUID
+
+import uvloop
+from django.core.management.base import BaseCommand
+
+from orchestration.engine.shifts import Shift
+
+
+class Command(BaseCommand):
+    help = "Internal: works on runs that are suspected of crashing their worker."
+    requires_system_checks = []
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("shift", type=UUID)
+
+    def handle(self, shift: UUID, **options: Any) -> None:
+        parent, stop = os.getppid(), threading.Event()
+        signal.signal(signal.SIGTERM, lambda *_: stop.set())
+        uvloop.run(Shift(lambda: stop.is_set() or os.getppid() != parent, adopt=shift).work())

@@ -1,0 +1,178 @@
+from django.conf import settings
+from django.db import models
+from django.db.models import Q
+
+from agents.models import NAME, Roster
+from tenants.models import Owned, Scoped, Tenant
+
+
+class Status(models.TextChoices):
+    QUEUED = "queued"
+    RUNNING = "running"
+    WAITING = "waiting"
+    PAUSED = "paused"
+    SUCCEEDED = "succeeded"
+    PARTIAL = "partial"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+
+
+class TaskStatus(models.TextChoices):
+    PENDING = "pending"
+    RUNNING = "running"
+    WAITING = "waiting"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    TIMED_OUT = "timed_out"
+    SKIPPED = "skipped"
+    CANCELLED = "cancelled"
+
+
+ENDED = (Status.SUCCEEDED, Status.PARTIAL, Status.FAILED, Status.CANCELLED)
+SETTLED = (*ENDED, Status.WAITING, Status.PAUSED)  # nothing more happens unless a person acts
+OPEN_TASK = (TaskStatus.PENDING, TaskStatus.RUNNING, TaskStatus.WAITING)
+
+
+class Shift(models.Model):
+    """One worker's lease on the runs that it holds."""
+
+    id = models.UUIDField(primary_key=True)
+    host = models.CharField(max_length=255)
+    pid = models.IntegerField()
+    private = models.BooleanField(help_text="Works on chosen runs and takes no others.")
+    local_model = models.CharField(max_length=255, blank=True, help_text="Set if it uses the small built-in model.")
+    renewed_at = models.DateTimeField()
+    expires_at = models.DateTimeField()
+
+
+class Run(Owned):
+    status = models.CharField(max_length=10, choices=Status, default=Status.QUEUED)
+    workflow = models.CharField(max_length=64)
+    route = models.CharField(max_length=100, blank=True, help_text="The routing rule that chose the workflow.")
+    preset = models.CharField(max_length=64, blank=True)
+    roster = models.ForeignKey(Roster, models.RESTRICT, related_name="+", db_index=False)
+    started_by = models.ForeignKey(
+        settings.AUTH_USER_MODEL, models.PROTECT, null=True, related_name="+", db_index=False
+    )
+    forked_from = models.ForeignKey("self", models.SET_NULL, null=True, related_name="+")
+    idempotency_key = models.CharField(max_length=255, blank=True)
+    request_digest = models.CharField(max_length=64, blank=True)
+
+    shift = models.ForeignKey(Shift, models.DO_NOTHING, null=True, related_name="+", db_index=False)
+    wake_at = models.DateTimeField(null=True, help_text="From when a shift may claim it. Null while held or parked.")
+    fence = models.BigIntegerField(default=0, help_text="Raised by a claim, takeover or cancel. Each write checks it.")
+    signals = models.BigIntegerField(default=0, help_text="Raised by whatever may let a waiting branch move.")
+    seq = models.BigIntegerField(default=0, help_text="The number of its last event.")
+    crashes = models.IntegerField(default=0, help_text="Workers that died holding it since it last made progress.")
+    last_batch = models.BigIntegerField(default=0, help_text="Tells the journal whether a doubtful commit landed.")
+    started_at = models.DateTimeField(null=True)
+    ended_at = models.DateTimeField(null=True)
+
+    # The large columns come last, as SQLite reads through a row to reach a column.
+    error = models.TextField(blank=True)
+    options = models.JSONField(default=dict)
+    context = models.JSONField(default=dict)
+    plan = models.JSONField(null=True)
+    input = models.TextField()
+    output = models.TextField(blank=True)
+
+    class Meta(Owned.Meta):
+        indexes = [
+            models.Index(fields=["tenant", "-created_at"], name="run_newest"),
+            models.Index(fields=["tenant", "status", "-created_at"], name="run_newest_by_status"),
+            models.Index(fields=["tenant", "wake_at"], condition=Q(wake_at__isnull=False), name="run_due"),
+            models.Index(fields=["shift", "tenant"], condition=Q(shift__isnull=False), name="run_held"),
+        ]
+        constraints = [
+            models.UniqueConstraint(
+                fields=["tenant", "idempotency_key"], condition=~Q(idempotency_key=""), name="run_idempotency"
+            ),
+            models.CheckConstraint(condition=Q(shift=None) | Q(wake_at=None), name="run_held_or_due"),
+            models.CheckConstraint(
+                condition=~Q(status__in=[status.value for status in ENDED]) | Q(shift=None, wake_at=None),
+                name="run_ended_is_at_rest",
+            ),
+        ]
+
+    def __str__(self) -> str:
+        return f"Run {self.id.hex[:8]}"
+
+
+class RunPart(Scoped):
+    # No constraint: checking it would lock the tenant's row from every worker's every commit.
+    tenant = models.ForeignKey(Tenant, models.CASCADE, related_name="+", db_constraint=False, db_index=False)
+    run = models.ForeignKey(Run, models.CASCADE, db_index=False)
+
+    class Meta(Scoped.Meta):
+        abstract = True
+
+
+class Task(RunPart):
+    """A named step. A name with a slash is one of the engine's inner steps; the others are the plan's tasks."""
+
+    name = models.TextField()
+    agent = models.TextField(blank=True)
+    status = models.CharField(max_length=10, choices=TaskStatus)
+    attempt = models.IntegerField(default=0)
+    failures = models.IntegerField(default=0, help_text="Attempts that failed, as against being interrupted.")
+    spent = models.FloatField(default=0, help_text="Seconds of its time-out that earlier attempts used.")
+    started_at = models.DateTimeField(null=True)
+    ended_at = models.DateTimeField(null=True)
+    retry_at = models.DateTimeField(null=True)
+    advice = models.TextField(blank=True)
+    error = models.TextField(blank=True)
+    output = models.TextField(blank=True)
+
+    class Meta(RunPart.Meta):
+        constraints = [models.UniqueConstraint(fields=["run", "name"], name="task_name")]
+
+
+class Event(RunPart):
+    pk = models.CompositePrimaryKey("run_id", "seq")
+    seq = models.BigIntegerField()
+    type = models.TextField()
+    task = models.TextField(blank=True)
+    at = models.DateTimeField()
+    data = models.JSONField()
+
+
+class Preset(Owned):
+    name = models.CharField(max_length=64, validators=[NAME])
+    description = models.CharField(max_length=500, blank=True)
+    sample_input = models.TextField(blank=True, help_text="Offered in the console.")
+    settings = models.JSONField(
+        default=dict, blank=True, help_text="Any fields of a new run but input. A request's own fields win."
+    )
+
+    class Meta(Owned.Meta):
+        ordering = ["name"]
+        constraints = [
+            models.UniqueConstraint(
+                fields=["tenant", "name"], name="preset_name", violation_error_message="A preset has this name already."
+            )
+        ]
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class RoutingRule(Owned):
+    class Match(models.TextChoices):
+        ANY = "any", "The request contains one of the phrases"
+        ONLY = "only", "The request is made of these phrases alone"
+
+    name = models.CharField(max_length=100)
+    position = models.IntegerField(default=100, help_text="Rules are tried from the lowest. The first that fits wins.")
+    match = models.CharField(max_length=4, choices=Match, default=Match.ANY)
+    phrases = models.JSONField(default=list, blank=True)
+    min_words = models.PositiveIntegerField(
+        default=0, help_text="Fits only requests at least this long. A Chinese character counts as one word."
+    )
+    workflow = models.CharField(max_length=64)
+    enabled = models.BooleanField(default=True)
+
+    class Meta(Owned.Meta):
+        ordering = ["position", "name"]
+
+    def __str__(self) -> str:
+        return self.name

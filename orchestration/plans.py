@@ -1,0 +1,127 @@
+"""A plan is a list of tasks that form a graph. Here it is checked, and given its agents."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import lru_cache
+from graphlib import CycleError, TopologicalSorter
+from typing import TypedDict
+
+from agents.cards import Card, Cards
+from agents.language import HAN
+from agents.models import ASSISTANT
+from orchestration.contracts import PlanTask
+from tenants.errors import Invalid
+
+
+class Assigned(TypedDict):
+    """A task as a run stores it."""
+
+    id: str
+    agent: str | None  # None if no allowed agent can do it
+    capabilities: list[str]
+    instruction: str
+    depends_on: list[str]
+
+
+Plan = list[Assigned]
+
+_token = re.compile(f"[{HAN}]|[^\\W_{HAN}]+[+#]*")
+_lone_han = re.compile(f" [{HAN}] ")
+
+
+def check(tasks: Sequence[PlanTask]) -> None:
+    """Refuse a graph that cannot run, naming the task."""
+    graph: dict[str, list[str]] = {}
+    for task in tasks:
+        if task.id in graph:
+            raise Invalid.field("tasks", f"The id {task.id!r} is used by two tasks.")
+        graph[task.id] = task.depends_on
+    for task in tasks:
+        for parent in task.depends_on:
+            if parent == task.id:
+                raise Invalid.field("tasks", f"Task {task.id!r} depends on itself.")
+            if parent not in graph:
+                raise Invalid.field("tasks", f"Task {task.id!r} depends on {parent!r}, which is not in the plan.")
+    try:
+        TopologicalSorter(graph).prepare()
+    except CycleError as error:
+        raise Invalid.field("tasks", f"These tasks form a cycle: {' -> '.join(error.args[1][:20])}.") from None
+
+
+def dependants(plan: Plan) -> dict[str, list[Assigned]]:
+    found = defaultdict(list)
+    for task in plan:
+        for parent in task["depends_on"]:
+            found[parent].append(task)
+    return found
+
+
+def downstream(plan: Plan, start: str) -> set[str]:
+    """A task and everything that depends on it, however indirectly."""
+    children, reached, frontier = dependants(plan), {start}, [start]
+    while frontier:
+        fresh = {child["id"] for child in children[frontier.pop()]} - reached
+        reached |= fresh
+        frontier.extend(fresh)
+    return reached
+
+
+def allowed_cards(cards: Cards, names: Sequence[str] | None) -> Cards:
+    """The agents that a run may use, in priority order."""
+    usable = {name: card for name, card in cards.items() if card.takes_tasks}
+    if names is None:
+        return usable
+    if unknown := [name for name in names if name not in usable]:
+        raise Invalid.field("agents", f"No enabled agent that takes tasks is named {unknown[0]!r}.")
+    return {name: usable[name] for name in names}
+
+
+def single(allowed: Cards) -> Plan:
+    """The whole request as one task, for the general agent or else the first that is allowed."""
+    agent = ASSISTANT if ASSISTANT in allowed else next(iter(allowed), None)
+    return [Assigned(id="answer", agent=agent, capabilities=[], instruction="", depends_on=[])]
+
+
+def assign(tasks: Sequence[PlanTask], allowed: Cards) -> Plan:
+    for task in tasks:
+        if task.agent is not None and task.agent not in allowed:
+            raise Invalid.field("tasks", f"Task {task.id!r} names {task.agent!r}, which is not an allowed agent.")
+    return [
+        Assigned(
+            id=task.id,
+            agent=task.agent or _best_agent(task.capabilities, allowed),
+            capabilities=task.capabilities,
+            instruction=task.instruction,
+            depends_on=list(dict.fromkeys(task.depends_on)),
+        )
+        for task in tasks
+    ]
+
+
+def _best_agent(needs: Sequence[str], allowed: Cards) -> str | None:
+    wanted = {_words(need) for need in needs}
+
+    def matches(card: Card) -> int:
+        return sum(any(_related(need, _words(offer)) for offer in card.capabilities) for need in wanted)
+
+    best = max(allowed.values(), key=matches, default=None)  # of equals, max gives the first: the higher priority
+    if best and matches(best):
+        return best.name
+    return ASSISTANT if ASSISTANT in allowed else None
+
+
+@lru_cache(maxsize=4096)
+def _words(capability: str) -> str:
+    """Spaced out so that containment stops at words' edges. A plural counts as its singular."""
+    tokens = _token.findall(unicodedata.normalize("NFKC", capability).casefold())
+    singular = (re.sub(r"(?<=\w{3})(?<!s)s$", "", re.sub(r"(?<=\w{2})ies$", "y", token)) for token in tokens)
+    return f" {' '.join(singular)} "
+
+
+def _related(first: str, second: str) -> bool:
+    short, long = sorted((first, second), key=len)
+    if not short.strip():
+        return False
+    return short == long if _lone_han.fullmatch(short) else short in long  # one character is a piece of many words

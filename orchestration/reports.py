@@ -1,0 +1,108 @@
+"""A run as callers see it, read for many runs in three queries."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any, Literal
+from uuid import UUID
+
+from django.db.models import Count, Sum
+from typing_extensions import TypedDict  # pydantic describes only this one on Python 3.11
+
+from agents.models import Call
+from orchestration.models import ENDED, Run, Status, Task, TaskStatus
+from tenants import database, scope
+from tenants.errors import NotFound
+
+
+class Usage(TypedDict):
+    input_tokens: int
+    output_tokens: int
+    cost: float | None
+
+
+class TaskReport(TypedDict):
+    id: str
+    agent: str | None
+    status: TaskStatus
+    output: str | None
+    error: str | None
+    depends_on: list[str]
+
+
+class RunReport(TypedDict):
+    id: UUID
+    status: Status
+    workflow: str
+    route: str | None
+    preset: str | None
+    forked_from: UUID | None
+    context: dict[str, Any]
+    output: str | None
+    error: str | None
+    usage: Usage
+    tasks: list[TaskReport]
+    created_at: datetime
+    ended_at: datetime | None
+
+
+_RUN_COLUMNS = [name for name in RunReport.__annotations__ if name not in ("usage", "tasks")]
+_OPTIONAL: tuple[Literal["route", "preset", "output", "error"], ...] = ("route", "preset", "output", "error")
+
+
+def of_runs(ids: Sequence[UUID]) -> dict[UUID, RunReport]:
+    # The run first: if it has ended, the tasks read after it are final too.
+    rows = list(Run.objects.filter(pk__in=ids).values(*_RUN_COLUMNS, "plan"))
+    tasks: dict[UUID, dict[str, list[str]]] = defaultdict(dict)
+    listed = Task.objects.filter(run__in=ids).exclude(name__contains="/")
+    for run_id, name, *outcome in listed.values_list("run_id", "name", "status", "output", "error"):
+        tasks[run_id][name] = outcome
+    usage = _usage(ids)
+    reports: dict[UUID, Any] = {}
+    for row in rows:
+        unstarted = (TaskStatus.CANCELLED if row["status"] in ENDED else TaskStatus.PENDING, "", "")
+        planned = [_task(task, *tasks[row["id"]].get(task["id"], unstarted)) for task in row.pop("plan") or ()]
+        spent = usage.get(row["id"]) or Usage(input_tokens=0, output_tokens=0, cost=None)
+        reports[row["id"]] = row | {name: row[name] or None for name in _OPTIONAL} | {"usage": spent, "tasks": planned}
+    return reports
+
+
+def of_run(run_id: UUID) -> RunReport:
+    if report := of_runs([run_id]).get(run_id):
+        return report
+    raise NotFound("There is no such run.")
+
+
+def _task(task: dict[str, Any], status: Any, output: str, error: str) -> TaskReport:
+    return {
+        "id": task["id"],
+        "agent": task["agent"],
+        "status": status,
+        "output": output or None,
+        "error": error or None,
+        "depends_on": task["depends_on"],
+    }
+
+
+def _usage(ids: Sequence[UUID]) -> dict[UUID, Usage]:
+    calls = Call.objects.filter(run_id__in=ids).values("run_id")
+    totals = calls.annotate(
+        sent=Sum("input_tokens"), received=Sum("output_tokens"), paid=Sum("cost"), unpriced=Count("pk") - Count("cost")
+    )
+    return {
+        run_id: Usage(input_tokens=sent, output_tokens=received, cost=None if unpriced else float(paid))
+        for run_id, sent, received, paid, unpriced in totals.values_list(
+            "run_id", "sent", "received", "paid", "unpriced"
+        )
+    }
+
+
+def _for_tenants(wanted: list[tuple[UUID, UUID]]) -> list[RunReport | NotFound]:
+    found = {}
+    for tenant_id in {tenant_id for tenant_id, _ in wanted}:
+        with scope.tenant(tenant_id):
+            found[tenant_id] = of_runs([run_id for owner, run_id in wanted if owner == tenant_id])
+    return [found[tenant_id].get(run_id) or NotFound("There is no such run.") for tenant_id, run_id in wanted]
+
+
+read: database.Grouped[tuple[UUID, UUID], RunReport] = database.Grouped(_for_tenants)  # takes (tenant, run)

@@ -1,0 +1,49 @@
+"""Choosing a workflow by a tenant's rules, with no model call.
+
+Rules hold phrases rather than regular expressions: one tenant's pattern must not be able to stall everyone's server.
+"""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from functools import lru_cache
+
+from agents.language import HAN
+from orchestration.models import RoutingRule
+
+NO_RULE = "no rule fitted"
+READ_CHARACTERS = 20_000
+
+_word = re.compile(f"[{HAN}]|[^\\W_{HAN}]+")
+
+
+def choose(text: str, rules: Sequence[RoutingRule]) -> tuple[str, str]:
+    """The workflow, and the name of the rule that chose it."""
+    words = _words(text[:READ_CHARACTERS])
+    rule = next((rule for rule in rules if _fits(rule, words)), None)
+    return (rule.workflow, rule.name) if rule else ("chat", NO_RULE)
+
+
+def _words(text: str) -> tuple[str, ...]:
+    return tuple(_word.findall(unicodedata.normalize("NFKC", text).casefold()))
+
+
+@lru_cache(maxsize=256)
+def _as_words(phrases: tuple[str, ...]) -> frozenset[tuple[str, ...]]:
+    return frozenset(filter(None, map(_words, phrases)))
+
+
+def _fits(rule: RoutingRule, words: tuple[str, ...]) -> bool:
+    if len(words) < rule.min_words:
+        return False
+    phrases = _as_words(tuple(rule.phrases))
+    if not phrases:
+        return True
+    lengths = {len(phrase) for phrase in phrases}
+    if rule.match == RoutingRule.Match.ANY:
+        return any(words[at : at + length] in phrases for length in lengths for at in range(len(words)))
+    covered = {0}  # the places up to which the request is nothing but phrases
+    for at in range(len(words)):
+        if at in covered:
+            covered.update(at + length for length in lengths if words[at : at + length] in phrases)
+    return len(words) in covered

@@ -1,0 +1,129 @@
+"""Waiting on runs without a thread or a connection each: one watcher a process reads for everyone."""
+
+import asyncio
+import logging
+import time
+from collections.abc import AsyncIterator, Callable, Collection, Iterable
+from contextlib import asynccontextmanager, suppress
+from typing import Any
+from uuid import UUID
+
+from orchestration import events, hints
+from orchestration.journal import sql
+from orchestration.models import ENDED, SETTLED, Run
+from tenants import database, scope
+from tenants.errors import NotFound
+
+log = logging.getLogger(__name__)
+Condition = Callable[[sql.Mark], bool]
+
+
+class Watcher:
+    def __init__(self) -> None:
+        self._waits: dict[UUID, dict[asyncio.Future[sql.Mark], Condition]] = {}
+        self._changed: set[UUID] = set()
+        self._nudged = asyncio.Event()
+
+    async def until(self, run_id: UUID, condition: Condition) -> sql.Mark:
+        """The caller has checked that the run is its tenant's."""
+        future: asyncio.Future[sql.Mark] = asyncio.get_running_loop().create_future()
+        waits = self._waits.setdefault(run_id, {})
+        waits[future] = condition
+        self._look_at([run_id])
+        try:
+            return await future
+        finally:
+            del waits[future]
+            if not waits:
+                del self._waits[run_id]
+
+    def _look_at(self, runs: Iterable[UUID]) -> None:
+        self._changed.update(run for run in runs if run in self._waits)
+        if self._changed:
+            self._nudged.set()
+
+    async def _serve(self) -> None:
+        sweep_at = 0.0
+        while True:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(sweep_at - time.monotonic() if self._waits else None):
+                    await self._nudged.wait()
+            self._nudged.clear()
+            began = time.monotonic()
+            runs, self._changed = set(self._waits) if began >= sweep_at else self._changed, set()
+            try:
+                await self._check(runs)
+            except Exception as error:
+                log.debug("Could not read the watched runs: %s", error)
+            if began >= sweep_at:  # with very many watched, sweeps must not take up the database thread
+                sweep_at = time.monotonic() + max(hints.POLL_SECONDS, len(runs) / 10_000)
+
+    async def _check(self, runs: set[UUID]) -> None:
+        marks = await database.shared.call(sql.marks, runs) if runs else {}
+        for run_id in runs:
+            for future, condition in self._waits.get(run_id, {}).items():
+                if run_id not in marks:
+                    database.settle(future, NotFound("There is no such run."))
+                elif condition(marks[run_id]):
+                    database.settle(future, marks[run_id])
+
+    @asynccontextmanager
+    async def running(self, *, with_hints: bool = True) -> AsyncIterator[None]:
+        serving = asyncio.create_task(self._serve())
+        try:
+            if with_hints:
+                async with hints.connected(hints.WATCHERS, self._look_at):
+                    yield
+            else:
+                yield
+        finally:
+            serving.cancel()
+
+
+watcher = Watcher()
+
+
+def _owned(wanted: list[tuple[UUID, UUID]]) -> list[NotFound | None]:
+    with scope.everywhere():
+        found = set(Run.objects.filter(pk__in={run_id for _, run_id in wanted}).values_list("tenant_id", "pk"))
+    return [None if pair in found else NotFound("There is no such run.") for pair in wanted]
+
+
+def _pages(wanted: list[tuple[UUID, UUID, int]]) -> list[list[dict[str, Any]]]:
+    """Viewers of one run mostly share a cursor, and so share a query."""
+    found = {}
+    for tenant_id, run_id, cursor in set(wanted):
+        with scope.tenant(tenant_id):
+            found[tenant_id, run_id, cursor] = events.after(run_id, cursor)
+    return [found[each] for each in wanted]
+
+
+require_run: database.Grouped[tuple[UUID, UUID], None] = database.Grouped(_owned)  # takes (tenant, run)
+_read_page = database.Grouped(_pages)
+
+
+async def settled(run_id: UUID, seconds: float) -> None:
+    """Return once the run has ended, waits or is paused, or the time is up."""
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await watcher.until(run_id, lambda mark: mark.status in SETTLED)
+
+
+async def follow(
+    tenant_id: UUID, run_id: UUID, cursor: int, until: Collection[str] = ENDED
+) -> AsyncIterator[list[dict[str, Any]]]:
+    """Pages of events after the cursor, until the run has ended. A slow reader only falls behind: it misses none."""
+
+    def has_news(mark: sql.Mark) -> bool:
+        return mark.seq > cursor or mark.status in until
+
+    while (await watcher.until(run_id, has_news)).seq > cursor:
+        try:
+            page = await _read_page((tenant_id, run_id, cursor))
+        except database.OUTAGES:
+            await asyncio.sleep(0.5)
+            continue
+        if not page:  # not this tenant's run, or deleted just now
+            return
+        cursor = page[-1]["seq"]
+        yield page

@@ -1,0 +1,20 @@
+"""Workflows by name. Each app registers its own at start-up, as dotted paths that only workers import."""
+
+from collections.abc import Awaitable, Callable
+from functools import cache
+from typing import Any
+
+from django.utils.module_loading import import_string
+
+from orchestration.merge import Ending
+
+paths: dict[str, str] = {}
+
+
+def register(name: str, path: str) -> None:
+    paths[name] = path
+
+
+@cache
+def load(name: str) -> Callable[[Any], Awaitable[Ending]]:
+    return import_string(paths[name])

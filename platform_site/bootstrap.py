@@ -1,0 +1,50 @@
+"""Bringing the database up to date. Any number of processes may try at once."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from django.conf import settings
+from django.core.management import CommandError, call_command
+from django.db import DatabaseError, connection
+from django.db.migrations.executor import MigrationExecutor
+from filelock import FileLock
+
+from tenants import actions
+from tenants.models import Tenant
+
+ADVISORY_LOCK = int.from_bytes(b"tutti")
+
+
+@contextmanager
+def alone() -> Iterator[None]:
+    """Exclude every other process of this installation that is setting it up."""
+    if connection.vendor == "sqlite":
+        with FileLock(settings.HOME / "setup.lock"):
+            yield
+        return
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT pg_advisory_lock(%s)", [ADVISORY_LOCK])
+    try:
+        yield
+    finally:
+        connection.close()
+
+
+def migrate() -> None:
+    if connection.vendor == "sqlite":
+        with connection.cursor() as cursor:
+            cursor.execute("PRAGMA journal_mode=WAL")  # stays with the file
+    executor = MigrationExecutor(connection)
+    if executor.migration_plan(executor.loader.graph.leaf_nodes()):
+        call_command("migrate", verbosity=0, skip_checks=True)
+
+
+def prepare() -> None:
+    try:
+        with alone():
+            migrate()
+            if not Tenant.objects.exists():
+                actions.add_tenant(Tenant(slug=actions.DEFAULT_TENANT))
+    except DatabaseError as error:
+        where = "Check DATABASE_URL." if settings.DATABASE_URL else f"Check {settings.HOME}."
+        raise CommandError(f"Cannot use the database: {str(error).splitlines()[0]}. {where}") from None

@@ -1,0 +1,31 @@
+"""Runs a module as a supervised process: `python -m platform_site.child MODULE [ARGUMENTS]`.
+
+The supervisor holds the other end of standard input. When it closes, even by `kill -9`, this process stops too.
+"""
+
+import os
+import resource
+import runpy
+import signal
+import sys
+import threading
+import time
+from contextlib import suppress
+
+ORPHAN_SECONDS = 15
+
+
+def _stop_with_supervisor() -> None:
+    os.read(0, 1)
+    os.kill(os.getpid(), signal.SIGTERM)
+    time.sleep(ORPHAN_SECONDS)
+    os.killpg(0, signal.SIGKILL)
+
+
+if __name__ == "__main__":
+    hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    with suppress(ValueError, OSError):  # every call in flight and every viewer is a socket
+        resource.setrlimit(resource.RLIMIT_NOFILE, (min(hard_limit % 2**63, 2**16), hard_limit))
+    threading.Thread(target=_stop_with_supervisor, daemon=True).start()
+    sys.argv = sys.argv[1:]
+    runpy.run_module(sys.argv[0], run_name="__main__")

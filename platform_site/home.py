@@ -1,0 +1,33 @@
+"""The folder that holds an installation's files."""
+
+import os
+import secrets
+from pathlib import Path
+
+import platformdirs
+from django.core.exceptions import ImproperlyConfigured
+from filelock import FileLock
+
+
+def prepare() -> Path:
+    os.umask(0o077)  # everything that Tutti writes is private to its user
+    home = Path(os.environ.get("TUTTI_HOME") or platformdirs.user_data_dir("tutti")).expanduser().resolve()
+    try:
+        home.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise ImproperlyConfigured(f"Cannot make {home}: {error.strerror}. Set TUTTI_HOME to another folder.") from None
+    return home
+
+
+def secret_key(home: Path) -> str:
+    path = home / "secret_key"
+    try:
+        if not path.exists():
+            with FileLock(home / "secret_key.lock"):
+                if not path.exists():
+                    draft = path.with_suffix(".new")
+                    draft.write_text(secrets.token_urlsafe(50))
+                    draft.replace(path)
+        return path.read_text().strip()
+    except OSError as error:
+        raise ImproperlyConfigured(f"Cannot use {path}: {error.strerror}.") from None

@@ -1,0 +1,32 @@
+from argparse import ArgumentParser
+from typing import Any
+
+from django.core.management import BaseCommand, CommandError
+
+from platform_site import bootstrap
+from tenants import database
+from tenants.errors import Refused, Unavailable
+
+
+class InstallationCommand(BaseCommand):
+    """Sets the database up first, so that any command can be the first one run, and gives refusals as one line."""
+
+    requires_system_checks = []
+
+    def execute(self, *args: Any, **options: Any) -> Any:
+        try:
+            bootstrap.prepare()
+            return super().execute(*args, **options)
+        except Refused as refusal:
+            raise CommandError(refusal) from None
+        except database.OUTAGES as error:
+            raise CommandError(Unavailable.from_database(error)) from None
+
+
+def add_address(parser: ArgumentParser) -> None:
+    parser.add_argument("--host", default="127.0.0.1")
+    parser.add_argument("--port", type=int, default=8000)
+
+
+def add_workers(parser: ArgumentParser) -> None:
+    parser.add_argument("--workers", type=int, help="Default: 1 on SQLite; on PostgreSQL one a core, up to 4.")

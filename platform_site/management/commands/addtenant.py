@@ -1,0 +1,32 @@
+from argparse import ArgumentParser
+from typing import Any
+
+from django.core.exceptions import ValidationError
+from django.core.validators import validate_email
+from django.db import transaction
+
+from platform_site.management import base
+from tenants import access, actions, scope
+from tenants.errors import Invalid
+from tenants.models import Invitation, Role, Tenant
+
+
+class Command(base.InstallationCommand):
+    help = "Makes a tenant with the built-in agents and presets, and prints a one-time link for its administrator."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("slug")
+        parser.add_argument("--admin", metavar="EMAIL", default="")
+
+    @transaction.atomic
+    def handle(self, slug: str, admin: str, **options: Any) -> str:
+        try:
+            if admin:
+                validate_email(admin)
+        except ValidationError:
+            raise Invalid.field("--admin", f"{admin!r} is not an email address.") from None
+        tenant = actions.add_tenant(Tenant(slug=slug))
+        with scope.tenant(tenant.id):
+            link = actions.invite(access.command_line(tenant.id), Invitation(email=admin, role=Role.ADMIN))
+        self.stderr.write(f"Made {slug}. Its administrator signs in with this link, once, within seven days:", str)
+        return link

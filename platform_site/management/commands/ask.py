@@ -1,0 +1,62 @@
+import sys
+from argparse import ArgumentParser
+from contextlib import suppress
+from typing import Any
+
+import pydantic
+from django.core.management import CommandError
+
+from orchestration import reports
+from orchestration.actions import control, starting
+from orchestration.contracts import NewRun
+from orchestration.models import Status
+from platform_site import terminal
+from platform_site.management import base
+from platform_site.supervisor import Supervisor
+from tenants import access, actions, links, scope
+from tenants.errors import Conflict, Forbidden, Invalid
+
+
+class Command(base.InstallationCommand):
+    help = "Runs one request and prints the result, whether or not `up` is running."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("text", nargs="?", default="-", help="The request. With - or none, standard input.")
+        parser.add_argument("--preset", metavar="NAME")
+        parser.add_argument("--workflow", metavar="NAME")
+        parser.add_argument("--tenant", metavar="SLUG", default=actions.DEFAULT_TENANT)
+
+    def handle(self, text: str, tenant: str, **options: Any) -> None:
+        chosen = {name: options[name] for name in ("preset", "workflow") if options[name]}
+        try:
+            request = NewRun(input=self._read_input() if text == "-" else text, **chosen)
+        except pydantic.ValidationError as error:
+            raise Invalid.from_pydantic(error) from None
+        found = actions.find_tenant(tenant)
+        if found.suspended:
+            raise Forbidden(access.SUSPENDED)
+        caller = access.command_line(found.id)
+        with Supervisor() as supervisor, scope.tenant(found.id):
+            run_id = starting.start(caller, request)
+            try:
+                terminal.attend(supervisor, found.id, run_id)
+            except (KeyboardInterrupt, CommandError):
+                with suppress(Conflict):
+                    control.cancel(caller, run_id)
+                raise
+            self._print(reports.of_run(run_id))
+
+    def _read_input(self) -> str:
+        if sys.stdin.isatty():
+            self.stderr.write("Type the request, then Ctrl-D.", str)
+        try:
+            return sys.stdin.buffer.read().decode("utf-8-sig")
+        except UnicodeDecodeError as error:
+            raise CommandError(f"Standard input is not UTF-8 text (byte {error.start}). Save it as UTF-8.") from None
+
+    def _print(self, report: reports.RunReport) -> None:
+        if report["output"]:
+            self.stdout.write(terminal.printable(report["output"]))
+        if report["status"] != Status.SUCCEEDED:
+            cause = report["error"] or f"It continues at {links.to('run', report['id'])}"
+            raise CommandError(f"The run is {report['status']}. {terminal.printable(cause)}")

@@ -1,0 +1,17 @@
+from argparse import ArgumentParser
+from typing import Any
+
+from platform_site.management import base
+from tenants import actions
+
+
+class Command(base.InstallationCommand):
+    help = "Refuses a tenant's people and keys, and holds its runs. Nothing is deleted."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("slug")
+        parser.add_argument("--undo", action="store_true", help="Reinstate the tenant.")
+
+    def handle(self, slug: str, undo: bool, **options: Any) -> str:
+        actions.suspend(actions.find_tenant(slug), not undo)
+        return f"{slug} is {'active' if undo else 'suspended'}."

@@ -1,0 +1,78 @@
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from argparse import REMAINDER, ArgumentParser
+from pathlib import Path
+from typing import Any
+
+from django.conf import settings
+from django.core.management import BaseCommand, CommandError
+
+BIN = Path(sys.executable).parent
+CHECKS = [
+    ["ruff", "check"],
+    ["ruff", "format", "--check"],
+    ["mypy"],
+    ["lint-imports"],
+    ["python", "manage.py", "makemigrations", "--check", "--dry-run"],
+]
+# Each Debian package that the tests need, and how to tell that its program is there.
+SYSTEM_PACKAGES = {
+    "postgresql": lambda: shutil.which("initdb") or any(Path("/usr/lib/postgresql").glob("*/bin/initdb")),
+    "redis-server": lambda: shutil.which("redis-server"),
+    "chromium": lambda: any(map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])),
+}
+
+
+class Command(BaseCommand):
+    help = "Runs the linters, the type checker and the test suite, on SQLite and on PostgreSQL with Redis."
+    requires_system_checks = []
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("pytest", nargs=REMAINDER, help="Paths and options for pytest.")
+
+    def handle(self, pytest: list[str], **options: Any) -> None:
+        os.chdir(settings.SITE.parent)
+        if not Path("tests").is_dir():
+            raise CommandError("The tests are in the source checkout. Run ./tutti test there.")
+        self._install_system_packages()
+        with tempfile.TemporaryDirectory() as home:
+            # Whatever installation the shell points at, the checks must not touch it.
+            theirs = ("TUTTI_", "OPENAI_", "DATABASE_URL", "REDIS_URL", "EMAIL_URL")
+            env = {name: value for name, value in os.environ.items() if not name.startswith(theirs)}
+            env["TUTTI_HOME"] = home
+            failed = [name for name, *rest in CHECKS if subprocess.call([BIN / name, *rest], env=env)]
+            failed += self._run_suites(pytest, env)
+        if failed:
+            raise CommandError(f"Failed: {', '.join(failed)}.")
+
+    def _run_suites(self, arguments: list[str], env: dict[str, str]) -> list[str]:
+        """Side by side. The second's output is held back until the first has finished."""
+        pytest = [sys.executable, "-m", "pytest", "-q", *arguments]
+        with tempfile.TemporaryFile("w+", encoding="utf-8") as held:
+            scaled = subprocess.Popen(
+                [*pytest, "-m", "not once", "-p", "no:cacheprovider"],
+                env=env | {"TEST_ON": "postgresql"},
+                stdout=held,
+                stderr=held,
+            )
+            self.stdout.write("On SQLite:")
+            statuses = {"SQLite": subprocess.call(pytest, env=env), "PostgreSQL": scaled.wait()}
+            held.seek(0)
+            self.stdout.write(f"On PostgreSQL and Redis:\n{held.read()}")
+        none_selected = 5
+        return [f"pytest on {name}" for name, code in statuses.items() if code not in (0, arguments and none_selected)]
+
+    def _install_system_packages(self) -> None:
+        missing = [package for package, found in SYSTEM_PACKAGES.items() if not found()]
+        if not missing:
+            return
+        if os.geteuid() != 0 or not shutil.which("apt-get"):
+            self.stderr.write(f"Some tests will be skipped. To run them: sudo apt-get install {' '.join(missing)}")
+            return
+        env = os.environ | {"DEBIAN_FRONTEND": "noninteractive"}
+        subprocess.call(["apt-get", "update", "-qq"], env=env)
+        if subprocess.call(["apt-get", "install", "-qq", "--yes", "--no-install-recommends", *missing], env=env):
+            raise CommandError(f"Could not install {', '.join(missing)}.")

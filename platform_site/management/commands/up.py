@@ -1,0 +1,24 @@
+from argparse import ArgumentParser
+from contextlib import suppress
+from typing import Any
+
+from platform_site import parts
+from platform_site.management import base
+from platform_site.supervisor import Supervisor
+
+
+class Command(base.InstallationCommand):
+    help = "Runs and supervises everything: the web server, the workers and, if none is configured, a local model."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        base.add_address(parser)
+        base.add_workers(parser)
+
+    def handle(self, host: str, port: int, workers: int | None, **options: Any) -> None:
+        port = parts.claim_port(host, port)
+        with suppress(KeyboardInterrupt), Supervisor() as supervisor:
+            parts.provide_model(supervisor)
+            parts.start_web(supervisor, host, port)
+            parts.start_workers(supervisor, workers)
+            parts.announce(supervisor, lambda: parts.answers(host, port, "/health/"))
+            supervisor.tend()

@@ -1,0 +1,53 @@
+"""The look and the menu that the console and the admin share."""
+
+from typing import Any
+
+from django.urls import reverse_lazy
+
+ADMIN = "tenants.sites.is_admin"
+OWNER = "tenants.sites.is_owner"
+
+
+def _item(title: str, icon: str, view: str, permission: str | None = None) -> dict[str, Any]:
+    return {"title": title, "icon": icon, "link": reverse_lazy(view), "permission": permission}
+
+
+UNFOLD = {
+    "SITE_TITLE": "Tutti",
+    "SITE_HEADER": "Tutti",
+    "SITE_SYMBOL": "groups",
+    "SIDEBAR": {
+        "navigation": [
+            {
+                "items": [
+                    _item("New run", "play_arrow", "home"),
+                    _item("Runs", "list", "admin:orchestration_run_changelist"),
+                    _item("API", "code", "api-docs"),
+                ]
+            },
+            {
+                "title": "Set-up",
+                "items": [
+                    _item("Agents", "smart_toy", "admin:agents_agent_changelist", ADMIN),
+                    _item("Presets", "bookmark", "admin:orchestration_preset_changelist", ADMIN),
+                    _item("Routing rules", "alt_route", "admin:orchestration_routingrule_changelist", ADMIN),
+                ],
+            },
+            {
+                "title": "People",
+                "items": [
+                    _item("Members", "group", "admin:tenants_member_changelist", ADMIN),
+                    _item("Invitations", "mail", "admin:tenants_invitation_changelist", ADMIN),
+                    _item("API keys", "key", "admin:tenants_apikey_changelist", ADMIN),
+                ],
+            },
+            {
+                "title": "Platform",
+                "items": [
+                    _item("Tenants", "apartment", "admin:tenants_tenant_changelist", OWNER),
+                    _item("Users", "person", "admin:auth_user_changelist", OWNER),
+                ],
+            },
+        ]
+    },
+}

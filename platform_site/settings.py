@@ -1,0 +1,194 @@
+"""Every setting comes from the environment. docs/settings.md lists them."""
+
+import os
+import warnings
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import environ
+from django.core.exceptions import ImproperlyConfigured
+
+from platform_site import home, navigation
+
+env = environ.Env()
+SITE = Path(__file__).resolve().parent
+ASSETS = SITE if (SITE / "templates").is_dir() else SITE.parent  # a wheel carries them inside this package
+HOME = home.prepare()
+
+
+def _number(name: str, default: int) -> int:
+    value = os.environ.get(name) or str(default)
+    if not value.isdecimal() or int(value) < 1:
+        raise ImproperlyConfigured(f"{name} must be a whole number above zero, not {value!r}.")
+    return int(value)
+
+
+def _url(name: str, *schemes: str) -> str:
+    value = os.environ.get(name, "").strip().rstrip("/")
+    if value and value.partition("://")[0] not in schemes:
+        raise ImproperlyConfigured(f"{name} must start with {' or '.join(f'{each}://' for each in schemes)}.")
+    return value
+
+
+# Security
+
+DEBUG = False
+SECRET_KEY = os.environ.get("TUTTI_SECRET_KEY") or home.secret_key(HOME)
+PUBLIC_URL = _url("TUTTI_PUBLIC_URL", "http", "https")
+# No link that leaves the site is built from the Host header, so without a public address any host may be used.
+ALLOWED_HOSTS = [urlsplit(PUBLIC_URL).hostname, "localhost", "127.0.0.1", "[::1]"] if PUBLIC_URL else ["*"]
+CSRF_TRUSTED_ORIGINS = [PUBLIC_URL] if PUBLIC_URL else []
+SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = PUBLIC_URL.startswith("https:")
+SESSION_COOKIE_NAME = "tutti_session"
+CSRF_COOKIE_NAME = "tutti_csrf"
+DATA_UPLOAD_MAX_MEMORY_SIZE = 16 * 2**20
+LOGIN_URL = "admin:login"
+LOGIN_REDIRECT_URL = "home"
+LOGOUT_REDIRECT_URL = "admin:login"
+AUTH_PASSWORD_VALIDATORS = [
+    {"NAME": f"django.contrib.auth.password_validation.{name}Validator"}
+    for name in ("MinimumLength", "CommonPassword", "NumericPassword", "UserAttributeSimilarity")
+]
+
+# Storage and messages
+
+DATABASE_URL = _url("DATABASE_URL", "postgresql", "postgres")
+_database: dict[str, Any]
+if DATABASE_URL:
+    _database = env.db_url_config(DATABASE_URL)
+    _given = _database.get("OPTIONS", {})
+    _database["OPTIONS"] = {
+        "connect_timeout": 5,
+        "tcp_user_timeout": 15_000,
+        **_given,
+        # A frozen process must not keep its locks.
+        "options": f"-c idle_in_transaction_session_timeout=5s {_given.get('options', '')}",
+    }
+else:
+    _database = {
+        "ENGINE": "django.db.backends.sqlite3",
+        "NAME": HOME / "tutti.sqlite3",
+        "OPTIONS": {"transaction_mode": "IMMEDIATE", "timeout": 20, "init_command": "PRAGMA synchronous=FULL"},
+    }
+DATABASES = {"default": _database | {"CONN_MAX_AGE": None, "CONN_HEALTH_CHECKS": True}}
+DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+
+REDIS_URL = _url("REDIS_URL", "redis", "rediss", "unix")
+# The core layer drops messages and idle sockets. The pub/sub layer stores nothing, which suits hints.
+_layer = {
+    "BACKEND": "channels_redis.pubsub.RedisPubSubChannelLayer",
+    "CONFIG": {"hosts": [REDIS_URL], "prefix": "tutti"},
+}
+CHANNEL_LAYERS = {"default": _layer} if REDIS_URL else {}
+
+# Workers
+
+# SQLite has one writer at a time, so a second worker would mostly wait for the first.
+WORKERS = _number("TUTTI_WORKERS", min(os.cpu_count() or 1, 4) if DATABASE_URL else 1)
+DRAIN_SECONDS = _number("TUTTI_DRAIN_SECONDS", 10)
+Q_CLUSTER = {
+    "name": "tutti",
+    "broker_class": "orchestration.engine.cluster.ShiftBroker",
+    "workers": WORKERS,
+    "queue_limit": 1,
+    "timeout": 5,  # bounds the wait for django-q2's monitor on stopping; a shift itself has none
+    "scheduler": False,
+}
+
+# The platform's model
+
+MODEL_KEY = os.environ.get("OPENAI_API_KEY", "").strip()
+MODEL_URL = _url("OPENAI_BASE_URL", "http", "https") or ("https://api.openai.com/v1" if MODEL_KEY else "")
+MODEL_NAME = os.environ.get("TUTTI_MODEL", "")
+MODEL_CONCURRENCY = _number("TUTTI_MODEL_CONCURRENCY", 8000)
+LOCAL_MODEL = os.environ.get("TUTTI_LOCAL_MODEL", "")
+SERVING_LOCAL_MODEL = os.environ.get("TUTTI_SERVING_LOCAL_MODEL", "")  # the supervisor tells its children
+
+# Django
+
+INSTALLED_APPS = [
+    "platform_site",
+    "orchestration",
+    "agents",
+    "tenants",
+    "unfold.apps.BasicAppConfig",
+    "django.contrib.admin",
+    "django.contrib.auth",
+    "django.contrib.contenttypes",
+    "django.contrib.sessions",
+    "django.contrib.messages",
+    "django.contrib.staticfiles",
+    "django_q",
+    "rest_framework",
+    "drf_spectacular",
+    "drf_spectacular_sidecar",
+]
+MIDDLEWARE = [
+    "django.middleware.security.SecurityMiddleware",
+    "whitenoise.middleware.WhiteNoiseMiddleware",
+    "django.contrib.sessions.middleware.SessionMiddleware",
+    "django.middleware.common.CommonMiddleware",
+    "django.middleware.csrf.CsrfViewMiddleware",
+    "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "django.contrib.messages.middleware.MessageMiddleware",
+    "django.middleware.clickjacking.XFrameOptionsMiddleware",
+    "tenants.middleware.TenantMiddleware",
+]
+ROOT_URLCONF = "platform_site.urls"
+TEMPLATES = [
+    {
+        "BACKEND": "django.template.backends.django.DjangoTemplates",
+        "DIRS": [ASSETS / "templates"],
+        "APP_DIRS": True,
+        "OPTIONS": {
+            "context_processors": [
+                "django.template.context_processors.request",
+                "django.contrib.auth.context_processors.auth",
+                "django.contrib.messages.context_processors.messages",
+            ]
+        },
+    },
+    {
+        "BACKEND": "django.template.backends.django.DjangoTemplates",
+        "NAME": "prompts",
+        "DIRS": [ASSETS / "templates" / "prompts"],
+        "OPTIONS": {"autoescape": False},
+    },
+]
+TIME_ZONE = "UTC"
+STATIC_URL = "/static/"
+STATICFILES_DIRS = [ASSETS / "static"]
+WHITENOISE_USE_FINDERS = True  # served from where they lie, with no collectstatic step
+UNFOLD = navigation.UNFOLD
+
+REST_FRAMEWORK = {
+    "DEFAULT_PARSER_CLASSES": ["rest_framework.parsers.JSONParser"],
+    "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],
+    "DEFAULT_AUTHENTICATION_CLASSES": [],
+    "DEFAULT_SCHEMA_CLASS": "drf_spectacular.openapi.AutoSchema",
+    "EXCEPTION_HANDLER": "tenants.api.handle_exception",
+}
+SPECTACULAR_SETTINGS = {
+    "TITLE": "Tutti",
+    "VERSION": "1",
+    "OAS_VERSION": "3.1.0",
+    "SERVE_INCLUDE_SCHEMA": False,
+    "SWAGGER_UI_DIST": "SIDECAR",
+    "SWAGGER_UI_FAVICON_HREF": "SIDECAR",
+    "SWAGGER_UI_SETTINGS": {"validatorUrl": None},
+    "POSTPROCESSING_HOOKS": [],
+}
+
+LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {"line": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "line"}},
+    "root": {"handlers": ["stderr"], "level": "WARNING"},
+    "loggers": {
+        "django": {"handlers": [], "level": "ERROR"},
+        "channels_redis": {"level": "CRITICAL"},  # a traceback a second during an outage; `hints` says it once
+    },
+}
+warnings.filterwarnings("ignore", "This process .* is multi-threaded")  # the other thread only waits on a pipe

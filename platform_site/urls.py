@@ -1,0 +1,34 @@
+from django.urls import include, path, re_path
+from django.views.decorators.csrf import csrf_exempt
+from drf_spectacular.views import SpectacularAPIView, SpectacularSwaggerSplitView
+from rest_framework.routers import SimpleRouter
+
+from agents.api import AgentViewSet
+from orchestration import views
+from orchestration.api import PresetViewSet, RunViewSet
+from orchestration.consumers import RunConsumer
+from tenants import api
+from tenants import views as tenant_views
+from tenants.sites import site
+
+router = SimpleRouter(use_regex_path=False)
+router.register("runs", RunViewSet, "run")
+router.register("agents", AgentViewSet, "agent")
+router.register("presets", PresetViewSet, "preset")
+
+urlpatterns = [
+    path("", views.home, name="home"),
+    path("runs/<uuid:run_id>/", views.run, name="run"),
+    path("health/", views.health, name="health"),
+    path("join/<str:token>/", tenant_views.join, name="join"),
+    path("tenants/<slug:slug>/switch/", tenant_views.switch, name="switch"),
+    path("admin/", site.urls),
+    path("api/v1/", include(router.urls)),
+    path("api/v1/schema/", SpectacularAPIView.as_view(), name="api-schema"),
+    path("api/v1/docs/", SpectacularSwaggerSplitView.as_view(url_name="api-schema"), name="api-docs"),
+    re_path("^api/", csrf_exempt(api.no_such_route)),
+]
+
+socket_patterns = [
+    path("ws/runs/<uuid:run_id>/", RunConsumer.as_asgi()),
+]

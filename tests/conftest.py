@@ -1,0 +1,120 @@
+"""Most tests share one running installation, each in a tenant of its own. `own` gives a test one to break."""
+
+import os
+import secrets
+import shutil
+from contextlib import suppress
+
+import pytest
+from django.conf import settings
+
+from orchestration.actions import control
+from orchestration.models import ENDED, Run
+from tenants import access
+from tenants.errors import Conflict
+from tests.support import services
+from tests.support.installation import Installation
+from tests.support.people import Team
+from tests.support.scripted import ScriptedModel
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    report = yield
+    if report.skipped and os.environ.get("CI"):
+        report.outcome, report.longrepr = "failed", f"In CI a skipped test is a failure: {report.longrepr}"
+    return report
+
+
+def pytest_sessionfinish():
+    shutil.rmtree(settings.HOME, ignore_errors=True)
+
+
+def started(service):
+    try:
+        return service.start()
+    except services.Missing as missing:
+        pytest.skip(str(missing))
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    yield started(services.postgres)
+    services.postgres.remove()
+
+
+@pytest.fixture(scope="session")
+def redis():
+    yield started(services.redis)
+    services.redis.stop()
+
+
+@pytest.fixture(scope="session")
+def model_server():
+    server = ScriptedModel()
+    yield server
+    server.close()
+
+
+@pytest.fixture
+def model(model_server):
+    model_server.reset()
+    return model_server
+
+
+def storage(request, database):
+    """The settings that make an installation scaled out, in that pass of the suite."""
+    if not services.SCALED_OUT:
+        return {}
+    url = request.getfixturevalue("postgres").create(database)
+    return {"DATABASE_URL": url, "REDIS_URL": request.getfixturevalue("redis").url}
+
+
+@pytest.fixture(scope="session")
+def site(request, model_server, django_db_blocker):
+    """The shared installation. The tests' own Django is connected to its database."""
+    installation = Installation(settings.HOME, model_server, **storage(request, "tutti"))
+    try:
+        installation.up()
+        with django_db_blocker.unblock():
+            yield installation
+    finally:
+        installation.kill()
+
+
+@pytest.fixture
+def new_team(site, model):
+    teams, logged = [], site.log.stat().st_size
+
+    def make():
+        teams.append(Team(site.url))
+        return teams[-1]
+
+    yield make
+    for team in teams:
+        with team.scope():
+            for run_id in Run.objects.exclude(status__in=ENDED).values_list("pk", flat=True):
+                with suppress(Conflict):
+                    control.cancel(access.command_line(team.tenant.id), run_id)
+    said = site.log.read_bytes()[logged:].decode()
+    assert "Traceback" not in said, said
+
+
+@pytest.fixture
+def team(new_team):
+    return new_team()
+
+
+@pytest.fixture
+def api(team):
+    return team.admin.api
+
+
+@pytest.fixture
+def own(request, tmp_path, model):
+    """An installation that is not started yet."""
+    installation = Installation(tmp_path / "home", model, **storage(request, f"own_{secrets.token_hex(4)}"))
+    yield installation
+    installation.kill()
+    if installation.log.exists():
+        print(installation.log.read_text())

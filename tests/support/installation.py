@@ -1,0 +1,72 @@
+"""A real installation, started and used through its commands as a user would."""
+
+import os
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import httpx2
+import psutil
+
+from tests.support.client import Client
+from tests.support.services import free_port
+from tests.support.waiting import until
+
+ROOT = Path(__file__).resolve().parents[2]
+
+
+class Installation:
+    def __init__(self, home, model, **settings):
+        self.home = Path(home)
+        self.home.mkdir(exist_ok=True)
+        self.log = self.home / "output.log"
+        self.port = free_port()
+        self.url = f"http://127.0.0.1:{self.port}"
+        ours = ("TUTTI_", "OPENAI_", "DJANGO_", "DATABASE_URL", "REDIS_URL")
+        self.env = {name: value for name, value in os.environ.items() if not name.startswith(ours)}
+        self.env |= {"TUTTI_HOME": str(home), "OPENAI_BASE_URL": model.url, "OPENAI_API_KEY": "sk-platform-secret"}
+        self.env |= {"TUTTI_MODEL": "scripted", "TUTTI_DRAIN_SECONDS": "2", **settings}
+        self.processes = []
+
+    def run(self, *arguments, input=None, check=True, **env):
+        command = [sys.executable, ROOT / "manage.py", *arguments]
+        done = subprocess.run(command, env=self.env | env, input=input, capture_output=True, encoding="utf-8")
+        assert not check or done.returncode == 0, done.stderr
+        return done
+
+    def spawn(self, *arguments, **env):
+        with self.log.open("a") as log:
+            command = [sys.executable, ROOT / "manage.py", *map(str, arguments)]
+            process = psutil.Popen(command, env=self.env | env, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+        self.processes.append(process)
+        return process
+
+    def up(self, *arguments):
+        process = self.spawn("up", "--port", self.port, *arguments)
+        until(lambda: self.healthy() or process.poll() is not None)
+        assert process.poll() is None, self.log.read_text()
+        return process
+
+    def healthy(self):
+        with suppress(httpx2.TransportError):
+            return httpx2.get(f"{self.url}/health/", verify=False).status_code == 200
+        return False
+
+    def client(self, slug="default", *options):
+        return Client(self.url, self.run("apikey", slug, *options).stdout.strip())
+
+    def family(self):
+        """Every live process that this installation's commands started."""
+        found = []
+        for process in self.processes:
+            with suppress(psutil.NoSuchProcess):
+                found += [process, *process.children(recursive=True)] if process.poll() is None else []
+        return found
+
+    def kill(self):
+        for process in self.family():
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
+        for process in self.processes:
+            process.wait()

@@ -1,0 +1,148 @@
+"""A model server on loopback whose replies a test scripts. It is the only thing in the suite that is not real."""
+
+import asyncio
+import json
+import threading
+from dataclasses import dataclass, field
+
+from aiohttp import web
+
+from tests.support.services import free_port
+from tests.support.waiting import until
+
+USAGE = {"prompt_tokens": 10, "completion_tokens": 5, "total_tokens": 15}
+
+
+class Hold:
+    """Put among a reply's parts: the reply stops there until the test releases it."""
+
+    def __init__(self):
+        self.arrivals = 0
+        self.dropped = 0  # callers that hung up while held
+        self.released = False
+
+    def reached(self, times=1):
+        until(lambda: self.arrivals >= times)
+
+    def release(self):
+        self.released = True
+
+    async def wait(self):
+        self.arrivals += 1
+        try:
+            while not self.released:  # noqa: ASYNC110 - released from another thread
+                await asyncio.sleep(0.01)
+        except asyncio.CancelledError:
+            self.dropped += 1
+            raise
+
+
+class Reply:
+    """Each part is a piece of text, a raw delta, or a Hold. With `finish=None` the stream breaks off."""
+
+    def __init__(self, *parts, finish="stop", usage=USAGE):
+        self.parts, self.finish, self.usage = parts, finish, usage
+
+
+@dataclass
+class Error:
+    status: int
+    message: str = "scripted error"
+    code: str | None = None
+    headers: dict = field(default_factory=dict)
+
+
+@dataclass
+class Call:
+    raw: bytes
+    body: dict
+    headers: dict
+
+    @property
+    def system(self):
+        return self.body["messages"][0]["content"]
+
+    @property
+    def prompt(self):
+        return self.body["messages"][-1]["content"]
+
+    @property
+    def is_planner(self):
+        return "# What you may not do" in self.system
+
+
+class ScriptedModel:
+    """A task's prompt ends with its instruction, so scripts are found by how the prompt ends."""
+
+    def __init__(self):
+        self.port = free_port()
+        self.url = f"http://127.0.0.1:{self.port}/v1"
+        self.reset()
+        self._loop = asyncio.new_event_loop()
+        app = web.Application(client_max_size=2**26)
+        app.add_routes([web.post("/v1/chat/completions", self._complete), web.get("/v1/models", self._models)])
+        self._runner = web.AppRunner(app, handler_cancellation=True, access_log=None, shutdown_timeout=0.1)
+        self._loop.run_until_complete(self._runner.setup())
+        self._loop.run_until_complete(web.TCPSite(self._runner, "127.0.0.1", self.port, backlog=4096).start())
+        threading.Thread(target=self._loop.run_forever, daemon=True).start()
+
+    def reset(self):
+        self.calls, self.names, self._scripts, self._plans = [], ["scripted"], {}, [Reply("[]")]
+
+    def close(self):
+        asyncio.run_coroutine_threadsafe(self._runner.cleanup(), self._loop).result()
+
+    def script(self, ending, *replies):
+        """Give these replies in turn, and the last from then on. One may be a function of the call."""
+        self._scripts[ending] = list(replies)
+
+    def hold(self, ending, text=None):
+        hold = Hold()
+        self.script(ending, Reply(hold, text or f"Answer to {ending}"))
+        return hold
+
+    def plan(self, *replies):
+        self._plans = [json.dumps(each) if isinstance(each, list | dict) else each for each in replies]
+
+    def asked(self, ending):
+        return [call for call in self.calls if call.prompt.endswith(ending) and not call.is_planner]
+
+    def _next_reply(self, call):
+        endings = [ending for ending in list(self._scripts) if call.prompt.endswith(ending)]
+        default = [f"Answer to {call.prompt.splitlines()[-1][-200:]}"]
+        queue = self._plans if call.is_planner else self._scripts[max(endings, key=len)] if endings else default
+        reply = queue.pop(0) if len(queue) > 1 else queue[0]
+        reply = reply(call) if callable(reply) else reply
+        return Reply(reply) if isinstance(reply, str) else reply
+
+    async def _models(self, request):
+        return web.json_response({"object": "list", "data": [{"id": name, "object": "model"} for name in self.names]})
+
+    async def _complete(self, request):
+        raw = await request.read()
+        self.calls.append(call := Call(raw, json.loads(raw), dict(request.headers)))
+        reply = self._next_reply(call)
+        if isinstance(reply, web.Response):
+            return reply
+        if isinstance(reply, Error):
+            body = {"error": {"message": reply.message, "code": reply.code}}
+            return web.json_response(body, status=reply.status, headers=reply.headers)
+        response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
+        await response.prepare(request)
+
+        async def send(choices, **more):
+            chunk = {"id": "c", "object": "chat.completion.chunk", "model": "scripted", "choices": choices, **more}
+            await response.write(f"data: {json.dumps(chunk)}\n\n".encode())
+
+        await send([])
+        for part in reply.parts:
+            if isinstance(part, Hold):
+                await part.wait()
+            else:
+                await send([{"index": 0, "delta": part if isinstance(part, dict) else {"content": part}}])
+        if reply.finish:
+            await send([{"index": 0, "delta": {}, "finish_reason": reply.finish}])
+            if reply.usage:
+                await send([], usage=reply.usage)
+            await response.write(b"data: [DONE]\n\n")
+        return response

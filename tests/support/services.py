@@ -1,0 +1,106 @@
+"""Real PostgreSQL and Redis servers on loopback, started by whoever needs them."""
+
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+import psycopg
+
+from tests.support.waiting import until
+
+SCALED_OUT = os.environ.get("TEST_ON") == "postgresql"
+
+
+class Missing(Exception):
+    pass
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+def listening(port):
+    with suppress(OSError), socket.create_connection(("127.0.0.1", port), 1):
+        return True
+    return False
+
+
+class Postgres:
+    def __init__(self, durable=False):
+        self.port = free_port()
+        self.durable = durable
+        self.folder = self.process = None
+
+    def url(self, database):
+        return f"postgresql://postgres@127.0.0.1:{self.port}/{database}"
+
+    @staticmethod
+    def program(name):
+        debian = sorted(Path("/usr/lib/postgresql").glob(f"*/bin/{name}"))
+        if found := (debian[-1] if debian else shutil.which(name)):
+            return str(found)
+        raise Missing("PostgreSQL is not installed")
+
+    def start(self):
+        user = "nobody" if os.geteuid() == 0 else None  # PostgreSQL refuses to run as root
+        quiet = {"user": user, "cwd": "/", "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+        if self.folder is None:
+            initdb = [self.program("initdb"), "-U", "postgres", "-A", "trust", "-E", "UTF8", "--locale=C", "--no-sync"]
+            self.folder = tempfile.mkdtemp(prefix="tutti-postgres-")
+            if user:
+                shutil.chown(self.folder, user)
+            subprocess.run([*initdb, self.folder], check=True, **quiet)
+        options = ["-p", str(self.port), "-h", "127.0.0.1", "-k", "", "-N", "200", *([] if self.durable else ["-F"])]
+        self.process = subprocess.Popen([self.program("postgres"), "-D", self.folder, *options], **quiet)
+        until(self._accepts)
+        return self
+
+    def _accepts(self):
+        with suppress(psycopg.OperationalError), psycopg.connect(self.url("postgres")):
+            return True
+        return False
+
+    def create(self, database):
+        with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
+            connection.execute(f'CREATE DATABASE "{database}"')
+        return self.url(database)
+
+    def stop(self, crash=False):
+        if self.process and self.process.poll() is None:
+            self.process.send_signal(signal.SIGQUIT if crash else signal.SIGINT)
+            self.process.wait()
+
+    def remove(self):
+        self.stop(crash=True)
+        if self.folder:
+            shutil.rmtree(self.folder)
+
+
+class Redis:
+    def __init__(self):
+        self.port = free_port()
+        self.url = f"redis://127.0.0.1:{self.port}"
+        self.process = None
+
+    def start(self):
+        if not shutil.which("redis-server"):
+            raise Missing("Redis is not installed")
+        command = ["redis-server", "--port", str(self.port), "--bind", "127.0.0.1", "--save", ""]
+        self.process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
+        until(lambda: listening(self.port))
+        return self
+
+    def stop(self):
+        if self.process:
+            self.process.kill()
+            self.process.wait()
+
+
+# The pair behind the suite's shared installation. A test that stops a server starts one of its own.
+postgres, redis = Postgres(), Redis()
