@@ -1,9 +1,10 @@
 import tomllib
 from pathlib import Path
 
-from django.db import IntegrityError, transaction
+from django.db import IntegrityError
 
 from agents.models import ASSISTANT, PLANNER, Agent
+from tenants import audit
 from tenants.access import Caller
 from tenants.errors import Conflict, Invalid
 from tenants.models import Role
@@ -22,8 +23,7 @@ def save_agent(caller: Caller, agent: Agent) -> Agent:
     if stored_name in PERMANENT and agent.name != stored_name:
         raise Invalid.field("name", f"Every tenant has an agent named {stored_name}, so it cannot be renamed.")
     try:
-        with transaction.atomic():
-            agent.save()
+        audit.save(caller, agent)
     except IntegrityError:
         raise Invalid.field("name", "An agent has this name already.") from None
     return agent
@@ -33,4 +33,4 @@ def delete_agent(caller: Caller, agent: Agent) -> None:
     caller.require(Role.ADMIN)
     if agent.name in PERMANENT:
         raise Conflict(f"Every tenant has an agent named {agent.name}. Disable it instead.")
-    agent.delete()
+    audit.delete(caller, agent)

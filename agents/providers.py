@@ -3,15 +3,13 @@
 import asyncio
 from dataclasses import dataclass, field
 from functools import cache
-from urllib.parse import urlsplit
 
 import httpx2
 import openai
 from django.conf import settings
 
 from agents.errors import Failure
-
-LOOPBACK = ("127.0.0.1", "localhost", "::1")
+from tenants import outbound
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,15 +45,10 @@ _only_models: dict[Endpoint, str] = {}
 
 def client(endpoint: Endpoint) -> openai.AsyncOpenAI:
     if endpoint not in _clients:
-        # The default transport stalls the loop with thousands of calls in flight.
-        transport = openai.DefaultAioHttpClient(
-            limits=httpx2.Limits(max_connections=endpoint.concurrency + 1, keepalive_expiry=4),
-            trust_env=urlsplit(endpoint.base_url).hostname not in LOOPBACK,  # no proxy for this machine
-        )
         _clients[endpoint] = openai.AsyncOpenAI(
             base_url=endpoint.base_url,
             api_key=endpoint.api_key or "none",
-            http_client=transport,
+            http_client=outbound.client(None),
             max_retries=0,  # the engine retries, and stores each attempt
             timeout=httpx2.Timeout(None, connect=30),  # the task's own time-out bounds the rest
         )

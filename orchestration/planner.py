@@ -45,11 +45,13 @@ def _read(value: Any) -> list[Draft]:
 def _schema(allowed: Cards, max_tasks: int) -> dict[str, Any]:
     offered = list(dict.fromkeys(each for card in allowed.values() for each in card.capabilities))
     capability = {"type": "string", **({"enum": offered} if offered else {})}
+    task_id = {"type": "string", "enum": [f"t{number}" for number in range(1, max_tasks + 1)]}
+    # A model writes the fields in this order, so it picks capabilities for an instruction that it has written.
     fields = {
-        "id": {"type": "string"},
-        "capabilities": {"type": "array", "items": capability, "maxItems": 3},
+        "id": task_id,
         "instruction": {"type": "string"},
-        "depends_on": {"type": "array", "items": {"type": "string"}, "maxItems": max_tasks},
+        "capabilities": {"type": "array", "items": capability, "maxItems": 2},
+        "depends_on": {"type": "array", "items": task_id, "maxItems": max_tasks},
     }
     task = {"type": "object", "properties": fields, "required": list(fields), "additionalProperties": False}
     tasks = {"type": "array", "items": task, "maxItems": max_tasks}

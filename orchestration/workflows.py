@@ -18,3 +18,8 @@ def register(name: str, path: str) -> None:
 @cache
 def load(name: str) -> Callable[[Any], Awaitable[Ending]]:
     return import_string(paths[name])
+
+
+def load_all() -> None:
+    for name in paths:
+        load(name)

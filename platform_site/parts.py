@@ -69,6 +69,7 @@ def start_workers(supervisor: Supervisor, count: int | None) -> None:
             raise CommandError("--workers must be 1 or more.")
         os.environ["TUTTI_WORKERS"] = str(count)
     supervisor.start("worker cluster", "platform_site.processes", "shifts")
+    supervisor.start("job cluster", "platform_site.processes", "jobs")
 
 
 def provide_model(supervisor: Supervisor) -> None:
@@ -106,6 +107,7 @@ def _serve_local_model(supervisor: Supervisor) -> None:
     settings.MODEL_CONCURRENCY = int(os.environ.setdefault("TUTTI_MODEL_CONCURRENCY", str(LOCAL_CONCURRENCY)))
     print(f"Using the small local model {model.name}. OPENAI_BASE_URL connects a better one.", file=sys.stderr)
     server = supervisor.start("local model", "agents.local.server", model.folder, "--name", model.name, "--port", port)
+    server.stops_last = True  # the workers need it while they drain
     while not answers(LOOPBACK, port, "/health"):
         if server.process.poll() is not None:
             raise CommandError(f"The local model {model.name} could not be loaded. The lines above may say why.")

@@ -1,19 +1,21 @@
-"""What the supervisor's children run: `web HOST PORT` or `shifts`."""
+"""What the supervisor's children run: `web HOST PORT`, `shifts` or `jobs`. Each imports only what it needs."""
 
 import gc
 import sys
+from collections.abc import Callable
 from importlib import import_module
 
 import django
-import uvicorn
+from django.conf import settings
+from django.utils.module_loading import import_string
 
 MAX_SOCKET_MESSAGE = 2**20
 
 
 def web(host: str, port: str) -> None:
-    application = import_module("platform_site.asgi").application
+    application = import_string("platform_site.asgi.application")
     gc.freeze()  # what is loaded by now lives for ever, and scanning it would stall the loop
-    uvicorn.run(
+    import_module("uvicorn").run(
         application,
         host=host,
         port=int(port),
@@ -29,9 +31,16 @@ def web(host: str, port: str) -> None:
 
 
 def shifts() -> None:
-    import_module("orchestration.engine.cluster").run()
+    import_module("orchestration.workflows").load_all()
+    import_module("platform_site.cluster").run(import_string("orchestration.engine.shifts.work"), settings.WORKERS)
 
+
+def jobs() -> None:
+    import_module("platform_site.cluster").run(import_string("tenants.jobs.work"), settings.JOB_WORKERS)
+
+
+PROCESSES: dict[str, Callable[..., None]] = {"web": web, "shifts": shifts, "jobs": jobs}
 
 if __name__ == "__main__":
     django.setup()
-    {"web": web, "shifts": shifts}[sys.argv[1]](*sys.argv[2:])  # type: ignore[operator]
+    PROCESSES[sys.argv[1]](*sys.argv[2:])

@@ -82,15 +82,16 @@ _layer = {
 }
 CHANNEL_LAYERS = {"default": _layer} if REDIS_URL else {}
 
+S3_URL = _url("TUTTI_S3_URL", "http", "https")
+
 # Workers
 
 # SQLite has one writer at a time, so a second worker would mostly wait for the first.
 WORKERS = _number("TUTTI_WORKERS", min(os.cpu_count() or 1, 4) if DATABASE_URL else 1)
+JOB_WORKERS = _number("TUTTI_JOB_WORKERS", 2)
 DRAIN_SECONDS = _number("TUTTI_DRAIN_SECONDS", 10)
 Q_CLUSTER = {
     "name": "tutti",
-    "broker_class": "orchestration.engine.cluster.ShiftBroker",
-    "workers": WORKERS,
     "queue_limit": 1,
     "timeout": 5,  # bounds the wait for django-q2's monitor on stopping; a shift itself has none
     "scheduler": False,
@@ -109,8 +110,13 @@ SERVING_LOCAL_MODEL = os.environ.get("TUTTI_SERVING_LOCAL_MODEL", "")  # the sup
 
 INSTALLED_APPS = [
     "platform_site",
+    "teams",
     "orchestration",
+    "approvals",
     "agents",
+    "agents.knowledge",
+    "agents.tools",
+    "artifacts",
     "tenants",
     "unfold.apps.BasicAppConfig",
     "django.contrib.admin",

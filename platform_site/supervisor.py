@@ -22,6 +22,7 @@ STEADY_SECONDS = 10  # a child that dies sooner than this is restarted ever more
 class Child:
     def __init__(self, name: str, *arguments: object) -> None:
         self.name = name
+        self.stops_last = False
         self._command = [sys.executable, "-P", "-m", "platform_site.child", *map(str, arguments)]
         self._pause = 0.0
         self._restart_at: float | None = None
@@ -70,12 +71,14 @@ class Supervisor:
         return self
 
     def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
-        """Stop the last started first, so that workers drain while their model is still there."""
         deadline = time.monotonic() + settings.DRAIN_SECONDS + 5
         with suppress(KeyboardInterrupt, subprocess.TimeoutExpired):  # asked twice, or out of time: kill
-            for child in reversed(self._children):
-                child.process.terminate()
-                child.process.wait(max(deadline - time.monotonic(), 0))
+            for last in False, True:
+                group = [child.process for child in self._children if child.stops_last == last]
+                for process in group:
+                    process.terminate()
+                for process in group:
+                    process.wait(max(deadline - time.monotonic(), 0))
         for child in self._children:
             child.kill()
 

@@ -26,6 +26,10 @@ urlpatterns = [
     path("api/v1/", include(router.urls)),
     path("api/v1/schema/", SpectacularAPIView.as_view(), name="api-schema"),
     path("api/v1/docs/", SpectacularSwaggerSplitView.as_view(url_name="api-schema"), name="api-docs"),
+    *(
+        path("", include(f"{app}.urls"))
+        for app in ("teams", "approvals", "agents.knowledge", "agents.tools", "artifacts")
+    ),
     re_path("^api/", csrf_exempt(api.no_such_route)),
 ]
 

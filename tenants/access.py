@@ -10,7 +10,7 @@ from tenants import database, scope
 from tenants.errors import Forbidden, Refused, Unauthenticated
 from tenants.models import ApiKey, Member, Role
 
-Via = Literal["api", "console", "admin", "socket", "command"]
+Via = Literal["api", "console", "admin", "socket", "command", "system"]
 RANK = {role: rank for rank, role in enumerate(Role.values)}
 SESSION_TENANT = "tenant"
 SUSPENDED = "This tenant is suspended. Ask the platform owner."
@@ -34,6 +34,11 @@ class Caller:
 
 def command_line(tenant_id: UUID) -> Caller:
     return Caller(tenant_id, None, "command line", Role.ADMIN, "command")
+
+
+def system(tenant_id: UUID) -> Caller:
+    """Tutti itself, as when a timer runs out."""
+    return Caller(tenant_id, None, "Tutti", Role.ADMIN, "system")
 
 
 def digest(secret: str) -> str:

@@ -7,7 +7,7 @@ from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.utils import timezone
 
-from tenants import access, links, scope
+from tenants import access, audit, links, scope
 from tenants.access import Caller
 from tenants.errors import Conflict, Invalid, NotFound
 from tenants.models import ApiKey, Invitation, Member, Role, Tenant
@@ -57,13 +57,14 @@ def add_first_owner() -> tuple[str, str] | None:
     return name, password
 
 
+@transaction.atomic
 def invite(caller: Caller, invitation: Invitation) -> str:
     """Store the invitation and return its link, which cannot be shown again."""
     caller.require(Role.ADMIN)
     token = secrets.token_urlsafe(32)
     invitation.digest = access.digest(token)
     invitation.expires_at = timezone.now() + INVITATION_LIFE
-    invitation.save()
+    audit.save(caller, invitation)
     return links.to("join", token)
 
 
@@ -81,9 +82,10 @@ def accept(invitation: Invitation, user: User) -> Member:
     with scope.tenant(invitation.tenant_id):
         if not Invitation.objects.filter(pk=invitation.pk).delete()[0]:
             raise NotFound("This link has just been used. Ask for a new one.")
-        member, _ = Member.objects.get_or_create(user=user, defaults={"role": invitation.role})
+        member = Member.objects.filter(user=user).first() or Member(user=user, role=invitation.role)
+        member.tenant_id = invitation.tenant_id
         member.role = max(member.role, invitation.role, key=access.RANK.__getitem__)
-        member.save()
+        audit.save(Caller(member.tenant_id, user.pk, user.username, member.role, "console"), member)
         return member
 
 
@@ -93,14 +95,14 @@ def set_role(caller: Caller, member: Member, role: str) -> None:
     if role != Role.ADMIN:
         _keep_an_admin(member)
     member.role = role
-    member.save()
+    audit.save(caller, member)
 
 
 @transaction.atomic
 def remove_member(caller: Caller, member: Member) -> None:
     caller.require(Role.ADMIN)
     _keep_an_admin(member)
-    member.delete()
+    audit.delete(caller, member)
 
 
 def _keep_an_admin(leaving: Member) -> None:
@@ -111,12 +113,16 @@ def _keep_an_admin(leaving: Member) -> None:
 
 
 @transaction.atomic
-def member_for_key(name: str, role: str) -> Member:
+def member_for_key(caller: Caller, name: str, role: str) -> Member:
     """The active tenant's member of that name. One who is missing is made, with no password."""
     user = User.objects.filter(username=name).first() or User.objects.create_user(name)
-    return Member.objects.get_or_create(user=user, defaults={"role": role})[0]
+    member = Member.objects.filter(user=user).first()
+    if member is None:
+        audit.save(caller, member := Member(user=user, role=role))
+    return member
 
 
+@transaction.atomic
 def issue_key(caller: Caller, key: ApiKey) -> str:
     """Store the key's digest and return the key, which cannot be shown again."""
     caller.require(Role.ADMIN)
@@ -125,9 +131,12 @@ def issue_key(caller: Caller, key: ApiKey) -> str:
     secret = f"tutti_{secrets.token_urlsafe(32)}"
     key.prefix, key.digest = secret[:12], access.digest(secret)
     key.save()
+    audit.record(caller, "apikey.added", key, member=str(key.member), role=key.role)
     return secret
 
 
+@transaction.atomic
 def revoke_key(caller: Caller, key: ApiKey) -> None:
     caller.require(Role.ADMIN)
-    ApiKey.objects.filter(pk=key.pk, revoked_at=None).update(revoked_at=timezone.now())
+    if ApiKey.objects.filter(pk=key.pk, revoked_at=None).update(revoked_at=timezone.now()):
+        audit.record(caller, "apikey.revoked", key)

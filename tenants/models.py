@@ -1,12 +1,13 @@
 import uuid
 from collections.abc import Collection, Iterable
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, NoReturn, Self, TypeVar
 
 from django.conf import settings
+from django.core.serializers.json import DjangoJSONEncoder
 from django.core.validators import MinValueValidator
 from django.db import models
 
-from tenants import scope
+from tenants import addresses, scope
 
 
 class Role(models.TextChoices):
@@ -29,6 +30,12 @@ class Tenant(models.Model):
         default=5000,
         validators=[MinValueValidator(1)],
         help_text="The most runs being worked on, and the most model calls in flight, at one time. The rest queue.",
+    )
+    allowed_networks = models.CharField(
+        max_length=1000,
+        blank=True,
+        validators=[addresses.validate_networks],
+        help_text="Private addresses that its providers, tools and webhooks may use, such as 10.0.0.5, 127.0.0.0/8.",
     )
     created_at = models.DateTimeField(auto_now_add=True)
 
@@ -60,8 +67,12 @@ class ScopedQuerySet(models.QuerySet[Row]):
 
 
 class ScopedManager(models.Manager[Row]):
+    def __init__(self, queryset_class: type[ScopedQuerySet[Any]] = ScopedQuerySet) -> None:
+        super().__init__()
+        self._scoped_class = queryset_class
+
     def get_queryset(self) -> ScopedQuerySet[Row]:
-        return ScopedQuerySet(self.model, using=self._db).filter(scope.InScope())
+        return self._scoped_class(self.model, using=self._db).filter(scope.InScope())
 
 
 def _check_reference(field: "models.ForeignKey[Any, Any]", key: object, tenant_id: uuid.UUID | None) -> None:
@@ -158,3 +169,45 @@ class Invitation(Owned):
 
     def __str__(self) -> str:
         return self.email or f"A new {self.role}"
+
+
+class AppendOnlyQuerySet(ScopedQuerySet["AuditEntry"]):
+    def update(self, **values: Any) -> NoReturn:
+        raise TypeError("The audit log cannot be changed.")
+
+    def delete(self) -> NoReturn:
+        raise TypeError("The audit log cannot be changed.")
+
+
+class AuditEntry(Owned):
+    """Who did what, when and through which interface. It holds names, so that it outlives what it speaks of."""
+
+    actor = models.CharField(max_length=150)
+    via = models.CharField("interface", max_length=10)
+    action = models.CharField(max_length=50)
+    subject = models.CharField(max_length=200)
+    details = models.JSONField(default=dict, encoder=DjangoJSONEncoder)
+
+    objects: ClassVar[ScopedManager[Self]] = ScopedManager(AppendOnlyQuerySet)
+
+    class Meta(Owned.Meta):
+        verbose_name_plural = "audit log"
+        indexes = [models.Index(fields=["tenant", "-created_at"], name="audit_newest")]
+
+    def __str__(self) -> str:
+        return f"{self.action} {self.subject}"
+
+    def save(self, *args: Any, **kwargs: Any) -> None:
+        super().save(*args, **kwargs | {"force_insert": True})
+
+    def delete(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise TypeError("The audit log cannot be changed.")
+
+
+class Job(Scoped):
+    """Blocking work that is owed. The row goes when the work is done."""
+
+    function = models.CharField(max_length=200)
+    arguments = models.JSONField(encoder=DjangoJSONEncoder)
+    due_at = models.DateTimeField(db_index=True, help_text="Pushed on for as long as a worker is at it.")
+    tries = models.IntegerField(default=0)

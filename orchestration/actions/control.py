@@ -7,6 +7,7 @@ from django.db import transaction
 
 from orchestration import events, transitions
 from orchestration.models import ENDED, Run, Status, Task, TaskStatus
+from tenants import audit
 from tenants.access import Caller
 from tenants.errors import Conflict
 from tenants.models import Role
@@ -25,6 +26,7 @@ def _lock_for(action: str, caller: Caller, run_id: UUID) -> Run:
     run = transitions.lock(run_id)
     if run.status not in ALLOWED_FROM[action]:
         raise Conflict(f"Cannot {action} a run that is {run.status}: it must be {' or '.join(ALLOWED_FROM[action])}.")
+    audit.record(caller, f"run.{action}", run.id, status_before=run.status)
     return run
 
 

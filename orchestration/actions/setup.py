@@ -3,10 +3,11 @@
 import tomllib
 from pathlib import Path
 
-from django.db import IntegrityError, transaction
+from django.db import IntegrityError
 
 from orchestration import intake
 from orchestration.models import Preset, RoutingRule
+from tenants import audit
 from tenants.access import Caller
 from tenants.errors import Invalid
 from tenants.models import Role
@@ -33,8 +34,7 @@ def save_preset(caller: Caller, preset: Preset) -> Preset:
     check_preset_settings(preset.settings)
     preset.settings = intake.read_settings(preset.settings).model_dump(exclude_unset=True)
     try:
-        with transaction.atomic():
-            preset.save()
+        audit.save(caller, preset)
     except IntegrityError:
         raise Invalid.field("name", "A preset has this name already.") from None
     return preset
@@ -42,9 +42,9 @@ def save_preset(caller: Caller, preset: Preset) -> Preset:
 
 def save_rule(caller: Caller, rule: RoutingRule) -> None:
     caller.require(Role.ADMIN)
-    rule.save()
+    audit.save(caller, rule)
 
 
 def delete(caller: Caller, row: Preset | RoutingRule) -> None:
     caller.require(Role.ADMIN)
-    row.delete()
+    audit.delete(caller, row)

@@ -14,7 +14,7 @@ from django.db.models.functions import Now
 from orchestration import hints, intake, plans, transitions
 from orchestration.contracts import Fork, NewRun
 from orchestration.models import Run, Task, TaskStatus
-from tenants import database, scope
+from tenants import audit, database, scope
 from tenants.access import Caller
 from tenants.errors import Conflict, Invalid, Refused
 from tenants.models import Role
@@ -123,5 +123,6 @@ def fork(caller: Caller, run_id: UUID, change: Fork) -> UUID:
     for task in reused:
         task.pk, task.run = None, run
     Task.objects.bulk_create(reused)
+    audit.record(caller, "run.fork", source.id, new_run=run.id, **change.model_dump(exclude_none=True))
     transaction.on_commit(partial(hints.send, hints.SHIFTS))
     return run.id

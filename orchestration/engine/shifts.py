@@ -8,6 +8,7 @@ from contextlib import suppress
 from functools import partial
 from uuid import UUID
 
+import uvloop
 from django.conf import settings
 from django.utils import timezone
 
@@ -148,3 +149,7 @@ class Shift:
         with suppress(TimeoutError):
             async with asyncio.timeout(2):
                 await self._journal.empty.wait()
+
+
+def work(stopping: Callable[[], bool], adopt: UUID | None = None) -> None:
+    uvloop.run(Shift(stopping, adopt=adopt).work())

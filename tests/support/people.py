@@ -29,7 +29,9 @@ class Person:
     def __init__(self, team, role):
         self.team = team
         with team.scope():
-            self.member = actions.member_for_key(f"{role}-{secrets.token_hex(4)}", role)
+            self.member = actions.member_for_key(
+                access.command_line(team.tenant.id), f"{role}-{secrets.token_hex(4)}", role
+            )
             self.user = self.member.user
 
     def new_key(self):

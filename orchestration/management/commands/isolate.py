@@ -5,10 +5,9 @@ from argparse import ArgumentParser
 from typing import Any
 from uuid import UUID
 
-import uvloop
 from django.core.management.base import BaseCommand
 
-from orchestration.engine.shifts import Shift
+from orchestration.engine import shifts
 
 
 class Command(BaseCommand):
@@ -21,4 +20,4 @@ class Command(BaseCommand):
     def handle(self, shift: UUID, **options: Any) -> None:
         parent, stop = os.getppid(), threading.Event()
         signal.signal(signal.SIGTERM, lambda *_: stop.set())
-        uvloop.run(Shift(lambda: stop.is_set() or os.getppid() != parent, adopt=shift).work())
+        shifts.work(lambda: stop.is_set() or os.getppid() != parent, adopt=shift)

@@ -1,0 +1,43 @@
+"""Writing the audit log. An entry is made in the transaction of what it records, so neither exists alone."""
+
+from typing import Any
+
+from django.db import models, transaction
+
+from tenants.access import Caller
+from tenants.models import AuditEntry
+from tenants.vault import SealedField
+
+UNTOLD = {"id", "tenant_id", "created_at", "digest"}
+
+
+def record(caller: Caller, action: str, subject: object, **details: Any) -> None:
+    AuditEntry.objects.create(
+        tenant_id=caller.tenant_id,
+        actor=caller.name,
+        via=caller.via,
+        action=action,
+        subject=str(subject)[:200],
+        details=details,
+    )
+
+
+@transaction.atomic
+def save(caller: Caller, row: models.Model) -> None:
+    """Save a row, and record each field that changed with its old and new value."""
+    fields = [field for field in row._meta.concrete_fields if field.attname not in UNTOLD]
+    before = type(row)._base_manager.filter(pk=row.pk).values(*(field.attname for field in fields)).first()
+    row.save()
+    changes: dict[str, Any] = {}
+    for field in fields:
+        old, new = (before or {}).get(field.attname), getattr(row, field.attname)
+        if old != new and (before or new != ""):
+            changes[field.name] = "changed" if isinstance(field, SealedField) else {"from": old, "to": new}
+    if changes:
+        record(caller, f"{row._meta.model_name}.{'changed' if before else 'added'}", row, **changes)
+
+
+@transaction.atomic
+def delete(caller: Caller, row: models.Model) -> None:
+    record(caller, f"{row._meta.model_name}.deleted", row)
+    row.delete()

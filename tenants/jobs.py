@@ -1,0 +1,81 @@
+"""Blocking work, done by the job cluster: at least once, in the tenant's scope, and tried again if it raises."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import timedelta
+
+from django.db import connection
+from django.db.models.functions import Now
+from django.utils.module_loading import import_string
+
+from tenants import database, scope
+from tenants.models import Job
+
+log = logging.getLogger(__name__)
+LEASE = timedelta(seconds=8)
+POLL_SECONDS = 0.4
+MAX_TRIES = 12  # with the back-off, about two and a half hours
+LONGEST_BACK_OFF = 3600
+
+
+class TryLater(Exception):
+    """An expected failure, logged as one line."""
+
+
+def enqueue(function: Callable[..., None], *arguments: object) -> None:
+    """Stored in the caller's transaction. The arguments come back as JSON gives them: a UUID as a string."""
+    Job.objects.create(function=f"{function.__module__}.{function.__name__}", arguments=arguments, due_at=Now())
+
+
+def work(stopping: Callable[[], bool]) -> None:
+    while not stopping():
+        if not do_one():
+            time.sleep(POLL_SECONDS)
+
+
+@scope.everywhere()
+def do_one() -> bool:
+    # The latest tries last, so that a failing receiver's backlog never stands before fresh work.
+    job = Job.objects.filter(due_at__lte=Now(), tenant__suspended=False).order_by("tries", "due_at").first()
+    if job is None:
+        return False
+    if not Job.objects.filter(pk=job.pk, tries=job.tries).update(tries=job.tries + 1, due_at=Now() + LEASE):
+        return True  # another worker took it
+    mine = Job.objects.filter(pk=job.pk, tries=job.tries + 1)
+    if job.tries >= MAX_TRIES:
+        log.error("Gave up on %s%s after %s tries.", job.function, job.arguments, job.tries)
+        mine.delete()
+    elif _perform(job):
+        mine.delete()
+    else:
+        mine.update(due_at=Now() + timedelta(seconds=min(2 ** (job.tries + 1), LONGEST_BACK_OFF)))
+    return True
+
+
+def _perform(job: Job) -> bool:
+    done = threading.Event()
+    renewing = threading.Thread(target=_renew, args=(job, done), daemon=True)
+    renewing.start()
+    try:
+        with scope.tenant(job.tenant_id):
+            import_string(job.function)(*job.arguments)
+    except database.OUTAGES:
+        raise
+    except Exception as error:
+        log.warning("%s will be tried again: %s", job.function, error, exc_info=not isinstance(error, TryLater))
+        return False
+    finally:
+        done.set()
+        renewing.join()
+    return True
+
+
+@scope.everywhere()
+def _renew(job: Job, done: threading.Event) -> None:
+    while not done.wait(LEASE.total_seconds() / 4):
+        with suppress(*database.OUTAGES):
+            Job.objects.filter(pk=job.pk, tries=job.tries + 1).update(due_at=Now() + LEASE)
+        connection.close()

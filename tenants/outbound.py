@@ -1,0 +1,99 @@
+"""The HTTP client for everything that leaves the platform.
+
+It runs on aiohttp because httpx2's own transport stalls the loop for seconds with thousands of calls in flight.
+"""
+
+import socket
+import ssl
+from collections.abc import AsyncIterator
+from functools import cache, lru_cache, partial
+from typing import Any
+from urllib.request import getproxies, proxy_bypass
+
+import aiohttp
+import httpx2
+from yarl import URL
+
+from tenants import addresses
+
+IDLE_SECONDS = 4  # under the five after which many servers close a kept connection
+REFUSED = "is a private address. The platform owner can allow it under this tenant's allowed networks."
+
+
+class AddressRefused(httpx2.ConnectError):
+    pass
+
+
+def client(allowed_networks: str | None, **options: Any) -> httpx2.AsyncClient:
+    """For an address that a tenant typed, pass the tenant's `allowed_networks`. None is for the platform's own."""
+    return httpx2.AsyncClient(transport=_Transport(allowed_networks), trust_env=False, **options)
+
+
+@cache
+def _tls() -> ssl.SSLContext:
+    return httpx2.create_ssl_context()
+
+
+@lru_cache(maxsize=64)
+def _proxy_for(scheme: str, host: str) -> str | None:
+    return None if host in ("127.0.0.1", "localhost", "::1") or proxy_bypass(host) else getproxies().get(scheme)
+
+
+def _checked_socket(allowed_networks: str, address: aiohttp.AddrInfoType) -> socket.socket:
+    """The check sits where each socket is made, so it sees what a name or a redirect really resolved to."""
+    family, kind, protocol, _, (host, *_) = address
+    if not addresses.permitted(str(host), allowed_networks):
+        raise OSError(REFUSED)
+    return socket.socket(family, kind, protocol)
+
+
+class _Transport(httpx2.AsyncBaseTransport):
+    def __init__(self, allowed_networks: str | None) -> None:
+        self._allowed = allowed_networks
+        self._session: aiohttp.ClientSession | None = None
+
+    def _open(self) -> aiohttp.ClientSession:
+        factory = None if self._allowed is None else partial(_checked_socket, self._allowed)
+        connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=IDLE_SECONDS, socket_factory=factory)
+        return aiohttp.ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar(), auto_decompress=False)
+
+    async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
+        self._session = self._session or self._open()
+        url, limits = request.url, request.extensions.get("timeout", {})
+        try:
+            reply = await self._session.request(
+                request.method,
+                URL(str(url), encoded=True),
+                headers=[pair for pair in request.headers.multi_items() if pair[0] != "transfer-encoding"],
+                data=await request.aread() or None,
+                allow_redirects=False,
+                # Through a proxy the policy would see only the proxy's address, so tenants' requests go direct.
+                proxy=_proxy_for(url.scheme, url.host) if self._allowed is None else None,
+                ssl=_tls() if url.scheme == "https" else True,
+                timeout=aiohttp.ClientTimeout(sock_connect=limits.get("connect"), sock_read=limits.get("read")),
+            )
+        except (aiohttp.ClientError, TimeoutError) as error:
+            if REFUSED in f"{error.__cause__}":
+                raise AddressRefused(f"{url.host} {REFUSED}", request=request) from None
+            kind = httpx2.ReadTimeout if isinstance(error, TimeoutError) else httpx2.ConnectError
+            raise kind(str(error), request=request) from error
+        return httpx2.Response(reply.status, headers=reply.raw_headers, stream=_Body(reply), request=request)
+
+    async def aclose(self) -> None:
+        if self._session:
+            await self._session.close()
+
+
+class _Body(httpx2.AsyncByteStream):
+    def __init__(self, reply: aiohttp.ClientResponse) -> None:
+        self._reply = reply
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        try:
+            while piece := await self._reply.content.readany():
+                yield piece
+        except (aiohttp.ClientError, TimeoutError) as error:
+            raise (httpx2.ReadTimeout if isinstance(error, TimeoutError) else httpx2.ReadError)(str(error)) from error
+
+    async def aclose(self) -> None:
+        self._reply.release()  # closes the connection unless the body was read to its end
