@@ -1,0 +1,127 @@
+from typing import Any
+from uuid import UUID
+
+import pydantic
+from django.db.models import QuerySet
+from django.http import HttpResponse
+from drf_spectacular.types import OpenApiTypes
+from drf_spectacular.utils import OpenApiParameter, extend_schema, extend_schema_view
+from rest_framework import mixins, negotiation, serializers
+from rest_framework.decorators import action
+from rest_framework.generics import get_object_or_404
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from artifacts import actions, comparing, downloads
+from artifacts.models import PACKAGE, Project, Version
+from tenants import api
+from tenants.errors import NotFound
+from tenants.models import Role
+
+REFUSALS: dict[Any, Any] = {"4XX": api.Problem}
+
+
+class AnyAccept(negotiation.DefaultContentNegotiation):
+    """A client that asks a download for a zip gets one, and a refusal is JSON whatever it asked for."""
+
+    def select_renderer(self, request: Request, renderers: Any, format_suffix: str | None = None) -> Any:
+        return renderers[0], renderers[0].media_type
+
+
+class ProjectSerializer(api.StrictSerializer):
+    class Meta:
+        model = Project
+        fields = ["id", "name", "created_at"]
+
+
+class ArtifactSerializer(serializers.ModelSerializer):
+    version = serializers.CharField(source="number")
+    run = serializers.UUIDField(source="run_id", allow_null=True)
+    sha256 = serializers.CharField(source="digest")
+
+    class Meta:
+        model = Version
+        fields = [
+            *("id", "project", "kind", "version", "upstream", "feedback", "stale", "superseded"),
+            *("format", "size", "sha256", "producer", "run", "step", "trace_id", "created_at"),
+        ]
+
+
+class Filters(serializers.Serializer):
+    run = serializers.UUIDField(source="run_id", required=False)
+    project = serializers.UUIDField(required=False)
+    kind = serializers.SlugField(required=False)
+
+
+class Comparison(pydantic.BaseModel):
+    old: UUID
+    new: UUID
+    changes: list[comparing.Change]
+
+
+@extend_schema_view(
+    list=extend_schema(summary="List projects, newest first"),
+    retrieve=extend_schema(summary="Read a project", responses={200: ProjectSerializer, **REFUSALS}),
+    create=extend_schema(summary="Make a project", responses={201: ProjectSerializer, **REFUSALS}),
+)
+class ProjectViewSet(api.TenantViewSet, mixins.ListModelMixin, mixins.RetrieveModelMixin, mixins.CreateModelMixin):
+    """A project is the home of related artifacts."""
+
+    queryset = Project.objects.all()
+    serializer_class = ProjectSerializer
+    lookup_field = "id"
+    lookup_value_converter = "uuid"
+
+    def check_permissions(self, request: Request) -> None:
+        if self.action == "create":  # before validation, so that 403 wins over 400
+            self.caller.require(Role.OPERATOR)
+
+    def perform_create(self, serializer: Any) -> None:
+        serializer.instance = actions.create_project(self.caller, **serializer.validated_data)
+
+    @extend_schema(summary="Download what was delivered", responses={(200, "*/*"): OpenApiTypes.BINARY, **REFUSALS})
+    @action(["get"], detail=True, content_negotiation_class=AnyAccept)
+    def package(self, request: Request, id: UUID) -> HttpResponse:
+        """The newest package that is not stale."""
+        project = self.get_object()
+        if package := project.current(PACKAGE):
+            return downloads.response(package)
+        if project.versions.filter(kind=PACKAGE).exists():
+            raise NotFound("This project's package is stale: something that it was built on has been replaced.")
+        raise NotFound("Nothing has been delivered in this project yet.")
+
+
+@extend_schema_view(
+    list=extend_schema(
+        summary="List versions, newest first", parameters=[Filters], responses={200: ArtifactSerializer, **REFUSALS}
+    ),
+    retrieve=extend_schema(summary="Read a version", responses={200: ArtifactSerializer, **REFUSALS}),
+)
+class ArtifactViewSet(api.TenantViewSet, mixins.ListModelMixin, mixins.RetrieveModelMixin):
+    """Immutable versions of what runs made."""
+
+    queryset = Version.objects.prefetch_related("upstream", "feedback")
+    serializer_class = ArtifactSerializer
+    lookup_field = "id"
+    lookup_value_converter = "uuid"
+
+    def filter_queryset(self, queryset: QuerySet[Any]) -> QuerySet[Any]:
+        filters = Filters(data=self.request.query_params.dict())
+        filters.is_valid(raise_exception=True)
+        return queryset.filter(**filters.validated_data)
+
+    @extend_schema(
+        summary="Download a version",
+        parameters=[OpenApiParameter("path", description="One file of a tree.")],
+        responses={(200, "*/*"): OpenApiTypes.BINARY, **REFUSALS},
+    )
+    @action(["get"], detail=True, content_negotiation_class=AnyAccept)
+    def content(self, request: Request, id: UUID) -> HttpResponse:
+        """A tree of files comes as a zip."""
+        return downloads.response(self.get_object(), request.query_params.get("path"))
+
+    @extend_schema(summary="What changed from this version to another", responses={200: Comparison, **REFUSALS})
+    @action(["get"], detail=True, url_path="compare/<uuid:other>")
+    def compare(self, request: Request, id: UUID, other: UUID) -> Response:
+        changes = comparing.changes(self.get_object(), get_object_or_404(Version, pk=other))
+        return Response(Comparison(old=id, new=other, changes=changes).model_dump(mode="json"))

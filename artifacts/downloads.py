@@ -1,0 +1,40 @@
+"""Handing content to a browser or a program. Models wrote it, so it must never run as a page of this site."""
+
+from pathlib import PurePosixPath
+
+from django.http import HttpResponse
+from django.utils.http import content_disposition_header
+from django.utils.text import slugify
+
+from artifacts.contents import Format
+from artifacts.models import Version
+from tenants.errors import NotFound
+
+TYPES: dict[str, tuple[str, str]] = {
+    Format.MARKDOWN: ("md", "text/markdown; charset=utf-8"),
+    Format.JSON: ("json", "application/json"),
+    Format.TEXT: ("txt", "text/plain; charset=utf-8"),
+    Format.TREE: ("zip", "application/zip"),
+}
+
+
+def response(version: Version, path: str | None = None) -> HttpResponse:
+    """The whole version, or one file of a tree."""
+    if path is None:
+        suffix, media_type = TYPES[version.format]
+        name = f"{slugify(version.project.name)[:50]}-{version.kind}-{version.number}.{suffix}".lstrip("-")
+        return _attachment(version.read(), name, media_type)
+    files = version.read_files() if version.format == Format.TREE else {}
+    if path not in files:
+        raise NotFound(f"{version} has no file {path[:200]!r}.")
+    return _attachment(files[path], PurePosixPath(path).name, "application/octet-stream")
+
+
+def _attachment(data: bytes, name: str, media_type: str) -> HttpResponse:
+    headers = {
+        "Content-Disposition": content_disposition_header(True, name),
+        "Content-Security-Policy": "sandbox; default-src 'none'",
+        "X-Content-Type-Options": "nosniff",
+        "Cache-Control": "private, no-store",
+    }
+    return HttpResponse(data, content_type=media_type, headers=headers)

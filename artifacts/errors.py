@@ -1,0 +1,11 @@
+from tenants.errors import Refused, Unavailable
+
+
+class StoreUnavailable(Unavailable):
+    """The store is down, full or wrongly set up. The same call may work once that is mended."""
+
+
+class Damaged(Refused):
+    """The store answers, but no longer has the bytes that a version was made with."""
+
+    status = 500

@@ -1,0 +1,58 @@
+"""A tree of files as one zip. The same files give the same bytes, on any machine."""
+
+import io
+import stat
+import zipfile
+from collections.abc import Collection, Mapping
+from pathlib import PurePosixPath, PureWindowsPath
+
+from tenants.errors import Invalid
+
+LONGEST_PATH = 1000
+LONGEST_NAME = 255
+UNIX = 3
+
+
+def check_paths(paths: Collection[str]) -> None:
+    """Raise `Invalid` unless every path can be written inside one folder."""
+    for path in paths:
+        if fault := _fault(path):
+            raise Invalid.field("files", f"The path {path[:200]!r} {fault}.")
+    folders = {str(folder) for path in paths for folder in PurePosixPath(path).parents}
+    if both := folders.intersection(paths):
+        raise Invalid.field("files", f"The path {min(both)!r} is both a file and a folder.")
+
+
+def _fault(path: str) -> str | None:
+    names = path.split("/")
+    if "\\" in path or not path.isprintable():
+        return "has a backslash or an unprintable character"
+    if PureWindowsPath(path).anchor:
+        return "is absolute"
+    if ".." in names:
+        return "leaves its folder"
+    if "" in names or "." in names:
+        return "has an empty or '.' part"
+    if len(path.encode()) > LONGEST_PATH or any(len(name.encode()) > LONGEST_NAME for name in names):
+        return f"is over {LONGEST_PATH} bytes, or has a part over {LONGEST_NAME}"
+    return None
+
+
+def pack(files: Mapping[str, bytes]) -> bytes:
+    """Zip files by their relative POSIX paths. One that starts with `#!` is made executable."""
+    check_paths(files)
+    packed = io.BytesIO()
+    # Not compressed, because builds of zlib differ in their output and the hash would differ with them.
+    with zipfile.ZipFile(packed, "w", zipfile.ZIP_STORED) as archive:
+        for path, data in sorted(files.items()):
+            entry = zipfile.ZipInfo(path)
+            entry.create_system = UNIX
+            entry.external_attr = (stat.S_IFREG | (0o755 if data.startswith(b"#!") else 0o644)) << 16
+            archive.writestr(entry, data)
+    return packed.getvalue()
+
+
+def unpack(packed: bytes) -> dict[str, bytes]:
+    """The reverse of `pack`. It trusts its input, so it is not for an uploaded archive."""
+    with zipfile.ZipFile(io.BytesIO(packed)) as archive:
+        return {path: archive.read(path) for path in archive.namelist()}
