@@ -7,13 +7,16 @@ from django.contrib import admin, messages
 from django.db.models import QuerySet
 from django.db.models.functions import Left
 from django.http import HttpRequest
+from django.template.loader import render_to_string
 from django.urls import reverse
+from django.utils.html import format_html
 from unfold.widgets import UnfoldAdminSelectWidget, UnfoldAdminTextareaWidget
 
 from agents.forms import PhrasesField
 from orchestration import workflows
 from orchestration.actions import control, setup
 from orchestration.models import Preset, RoutingRule, Run
+from orchestration.templatetags.console import headline
 from tenants.errors import Invalid, Refused
 from tenants.middleware import caller_of
 from tenants.models import Role
@@ -29,6 +32,7 @@ class IndentedEncoder(json.JSONEncoder):
 class PresetForm(forms.ModelForm):
     settings = forms.JSONField(
         required=False,
+        initial=dict,
         encoder=IndentedEncoder,
         widget=UnfoldAdminTextareaWidget(attrs={"rows": 20}),
         help_text=Preset._meta.get_field("settings").help_text,
@@ -94,14 +98,19 @@ def _control(name: str) -> Callable[..., None]:
     return admin.action(apply, description=name.capitalize(), permissions=["control"])
 
 
+def _link(view: str, run: Run, text: str) -> str:
+    return format_html('<a class="link" href="{}">{}</a>', reverse(view, args=[run.id]), text)
+
+
 @admin.register(Run, site=site)
 class RunAdmin(ScopedAdmin):
     read_role = Role.VIEWER
-    list_display = ["__str__", "request", "status", "workflow", "preset", "created_at"]
+    list_display = ["headline", "state", "workflow", "preset", "created_at", "record"]
+    list_display_links = ["record"]
     list_filter = ["status"]
     ordering = ["-created_at"]
     show_full_result_count = False
-    fields = ["status", "workflow", "route", "preset", "created_at", "ended_at", "input", "output", "error"]
+    fields = ["console", "state", "workflow", "route", "preset", "created_at", "ended_at", "input", "output", "error"]
     actions = [_control(name) for name in control.BY_NAME]
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Run]:
@@ -119,8 +128,23 @@ class RunAdmin(ScopedAdmin):
     def has_control_permission(self, request: HttpRequest) -> bool:
         return has_role(request, Role.OPERATOR)
 
-    def request(self, run: Any) -> str:
-        return run.opening
+    def get_fields(self, request: HttpRequest, obj: Run | None = None) -> list[str]:
+        first, *rest = self.fields
+        return [first, "fork", *rest] if self.has_control_permission(request) else self.fields
 
-    def view_on_site(self, run: Run) -> str:
-        return reverse("run", args=[run.id])
+    @admin.display(description="Request")
+    def headline(self, run: Any) -> str:
+        return _link("run", run, headline(run.opening) or str(run))
+
+    @admin.display(description="Status", ordering="status")
+    def state(self, run: Run) -> str:
+        return render_to_string("console/parts/status.html", {"status": run.status})
+
+    def record(self, run: Run) -> str:
+        return run.id.hex[:8]
+
+    def console(self, run: Run) -> str:
+        return _link("run", run, "Open this run's page")
+
+    def fork(self, run: Run) -> str:
+        return _link("run-fork-form", run, "Fork from one of its tasks")

@@ -2,8 +2,10 @@
 
 from typing import Any
 
+from django.templatetags.static import static
 from django.urls import reverse_lazy
 
+MEMBER = "orchestration.pages.is_member"
 ADMIN = "tenants.sites.is_admin"
 OWNER = "tenants.sites.is_owner"
 
@@ -16,12 +18,18 @@ UNFOLD = {
     "SITE_TITLE": "Tutti",
     "SITE_HEADER": "Tutti",
     "SITE_SYMBOL": "groups",
+    "SITE_URL": None,  # the console is the site, so there is no other to link to
+    "SITE_FAVICONS": [{"rel": "icon", "type": "image/svg+xml", "href": lambda request: static("console/icon.svg")}],
+    "STYLES": [lambda request: static("console/console.css")],
+    "SCRIPTS": [lambda request: static("console/frame.js")],
     "SIDEBAR": {
         "navigation": [
             {
                 "items": [
-                    _item("New run", "play_arrow", "home"),
-                    _item("Runs", "list", "admin:orchestration_run_changelist"),
+                    # Unfold marks every link that the path contains, and every path contains "/".
+                    _item("Home", "home", "home", MEMBER) | {"active": lambda request: request.path == "/"},
+                    _item("Runs", "list", "admin:orchestration_run_changelist", MEMBER)
+                    | {"active": lambda request: request.path.startswith(("/runs/", "/admin/orchestration/run/"))},
                     _item("API", "code", "api-docs"),
                 ]
             },

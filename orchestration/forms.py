@@ -1,0 +1,88 @@
+"""The console's forms. They gather what was typed; the contracts and the actions judge it."""
+
+import hashlib
+from collections.abc import Callable
+from typing import Any, TypeVar
+from uuid import UUID, uuid4
+
+import pydantic
+from django import forms
+
+from agents.models import Agent
+from orchestration import workflows
+from orchestration.actions import starting
+from orchestration.contracts import Fork, NewRun
+from orchestration.plans import Assigned
+from tenants import database
+from tenants.access import Caller
+from tenants.errors import Conflict, Invalid, Unavailable
+
+Result = TypeVar("Result")
+WORKFLOW_LABELS = {"chat": "Chat: one agent answers", "orchestrate": "Orchestrate: plan, then several agents"}
+
+
+class ProseField(forms.CharField):
+    widget = forms.Textarea
+
+    def to_python(self, value: Any) -> str:
+        return (super().to_python(value) or "").replace("\r\n", "\n")  # browsers send every line break as CRLF
+
+
+class ActionForm(forms.Form):
+    def attempt(self, action: Callable[[], Result]) -> Result | None:
+        """A refusal becomes an error of the form, so that the page comes back with what was typed."""
+        try:
+            return action() if self.is_valid() else None
+        except pydantic.ValidationError as error:
+            self._blame(Invalid.from_pydantic(error))
+        except Invalid as error:
+            self._blame(error)
+        except Conflict as error:
+            self.add_error(None, str(error))
+        except database.OUTAGES as error:
+            self.add_error(None, str(Unavailable.from_database(error)))
+        return None
+
+    def _blame(self, error: Invalid) -> None:
+        for name, messages in error.errors.items():
+            self.add_error(name if name in self.fields else None, " ".join(messages))
+
+
+def _workflow_choices() -> list[tuple[str, str]]:
+    return [("", "Automatic"), *((name, WORKFLOW_LABELS.get(name, name.capitalize())) for name in workflows.paths)]
+
+
+class StartForm(ActionForm):
+    input = ProseField(
+        label="Request",
+        error_messages={"required": "Write a request first."},
+        widget=forms.Textarea({"rows": 7, "placeholder": "Ask a question, or paste a document and say what you need."}),
+    )
+    preset = forms.CharField(required=False)
+    workflow = forms.ChoiceField(required=False, choices=_workflow_choices)
+    key = forms.CharField(required=False, initial=uuid4, widget=forms.HiddenInput)
+
+    def start(self, caller: Caller) -> UUID:
+        # What is left blank is left out, so that the preset's own choice holds.
+        request = NewRun(**{name: value for name, value in self.cleaned_data.items() if value and name != "key"})
+        # The request is part of the key: going back and editing it makes a new run instead of a conflict.
+        key = self.cleaned_data["key"]
+        digest = key and hashlib.sha256(f"{key}{request.model_dump_json()}".encode()).hexdigest()
+        return starting.start(caller, request, digest)
+
+
+class ForkForm(ActionForm):
+    instruction = ProseField(required=False, widget=forms.Textarea({"rows": 8}))
+    agent = forms.CharField(required=False)
+
+    def __init__(self, data: Any, task: Assigned) -> None:
+        super().__init__(data, initial={"instruction": task["instruction"]})
+        self.task = task
+        others = Agent.objects.filter(enabled=True, takes_tasks=True).exclude(name=task["agent"] or "")
+        same = f"{task['agent']} (as before)" if task["agent"] else "None (as before)"
+        self.fields["agent"].widget = forms.Select(choices=[("", same), *others.values_list("name", "name")])
+
+    def fork(self, caller: Caller, run_id: UUID) -> UUID:
+        given = self.cleaned_data
+        change = Fork(task=self.task["id"], instruction=given.get("instruction"), agent=given["agent"] or None)
+        return starting.fork(caller, run_id, change)

@@ -1,0 +1,44 @@
+"""Model text as HTML that runs nothing and loads nothing."""
+
+import re
+
+import nh3
+from django.utils.html import format_html
+from django.utils.safestring import SafeString, mark_safe
+from markdown_it import MarkdownIt
+from markdown_it.rules_core import StateCore
+
+LONGEST = 200_000  # characters; parsing more would hold one of the web server's few threads for seconds
+SCHEMES = {"http", "https", "mailto"}
+BLOCKS = {"p", "blockquote", "pre", "hr", "ul", "ol", "li", "h1", "h2", "h3", "h4", "h5", "h6"}
+TABLES = {"table", "thead", "tbody", "tr", "th", "td"}
+INLINE = {"a", "br", "code", "em", "s", "strong"}
+
+
+class Parser(MarkdownIt):
+    def validateLink(self, url: str) -> bool:
+        """A refused link stays as the text that was written. A relative one could point at the console itself."""
+        return bool(re.match(r"https?://|mailto:", url, re.IGNORECASE))
+
+
+def _align_cells(state: StateCore) -> None:
+    """The parser aligns with a style attribute, which the cleaner drops."""
+    for token in state.tokens:
+        if style := token.attrs.pop("style", None):
+            token.attrs["align"] = str(style).removeprefix("text-align:")
+
+
+_parser = Parser("js-default", {"breaks": True, "maxNesting": 20}).disable("image")
+_parser.core.ruler.push("align_cells", _align_cells)
+_cleaner = nh3.Cleaner(
+    tags=BLOCKS | TABLES | INLINE,
+    attributes={"a": {"href"}, "ol": {"start"}, "th": {"align"}, "td": {"align"}},
+    url_schemes=SCHEMES,
+    link_rel="noopener noreferrer nofollow",
+)
+
+
+def render(text: str) -> SafeString:
+    if len(text) > LONGEST:
+        return format_html('<div class="verbatim">{}</div>', text)
+    return mark_safe(_cleaner.clean(_parser.render(text)))

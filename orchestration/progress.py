@@ -1,0 +1,127 @@
+"""What a run's page shows, as of one event number."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from datetime import timedelta
+from uuid import UUID
+
+from django.db.models import Q, Sum
+
+from agents.models import Call
+from orchestration import layout, reports
+from orchestration.models import ENDED, Event, Run, Task, TaskStatus
+from orchestration.plans import Assigned
+from tenants.errors import NotFound
+
+DELTA = "message.delta"
+UNFOLDED_UP_TO = 6  # tasks
+NEEDS_A_LOOK = (TaskStatus.RUNNING, TaskStatus.WAITING, TaskStatus.FAILED, TaskStatus.TIMED_OUT)
+UNTOLD = ("message.done", "run.error")  # the result and the error have places of their own
+
+
+@dataclass(slots=True)
+class Card:
+    number: int
+    planned: Assigned
+    status: str
+    box: layout.Box
+    unfolded: bool
+    row: Task | None = None
+    tokens: int | None = None
+    timeline: list[Event] = field(default_factory=list)
+    streamed: str = ""
+    streamed_attempt: int = 0
+
+    @property
+    def took(self) -> timedelta | None:
+        return timedelta(seconds=self.row.spent) if self.row and self.row.spent else None
+
+
+@dataclass(frozen=True, slots=True)
+class Progress:
+    run: Run
+    picture: layout.Picture | None
+    cards: list[Card]
+    changed: list[Card] | None  # None if the whole list must be drawn
+    activity: list[Event]
+    usage: reports.Usage
+
+    @property
+    def live(self) -> bool:
+        return self.run.status not in ENDED
+
+    @property
+    def took(self) -> timedelta | None:
+        return self.run.ended_at - self.run.created_at if self.run.ended_at else None
+
+    @property
+    def context(self) -> list[tuple[str, object]]:
+        return list(self.run.context.items())  # in a template, a caller's key named "items" would hide the method
+
+    @property
+    def tally(self) -> list[tuple[str, int]]:
+        counts = Counter(card.status for card in self.cards)
+        return [(status, counts[status]) for status in TaskStatus.values if counts[status]]
+
+
+def find(run_id: UUID) -> Run:
+    run = Run.objects.select_related("started_by").filter(pk=run_id).first()
+    if run is None:
+        raise NotFound("There is no such run in this tenant.")
+    return run
+
+
+def of_run(run_id: UUID, after: int | None = None) -> Progress:
+    """With `after`, only the cards that later events touch are filled in.
+
+    The run is read first. Tasks may then be newer than its `seq`, which the next event puts right, but streamed
+    text stops exactly there, since the page appends to it.
+    """
+    run = find(run_id)
+    events = Event.objects.filter(run=run, seq__lte=run.seq).order_by("seq")
+    milestones = events.exclude(type=DELTA)
+    report = reports.of_run(run.id)
+    picture, cards = _outline(run, report)
+    touched = {""} if after is None else set(milestones.filter(seq__gt=after).values_list("task", flat=True))
+    whole = "" in touched  # an event of the run itself, such as a plan or a retry, can change any task
+    shown = {card.planned["id"]: card for card in cards if whole or card.planned["id"] in touched}
+
+    for row in Task.objects.filter(run=run, name__in=shown):
+        shown[row.name].row = row
+    running = [name for name, card in shown.items() if card.status == TaskStatus.RUNNING]
+    for event in events.filter(Q(task__in=running) | Q(task__in=shown) & ~Q(type=DELTA)):
+        _follow(shown[event.task], event)
+    spent: dict[str, int] = defaultdict(int)
+    calls = Call.objects.filter(run_id=run.id).values_list("task")
+    for step, tokens in calls.annotate(tokens=Sum("input_tokens") + Sum("output_tokens")):
+        spent[step.partition("/")[0]] += tokens
+    for name, card in shown.items():
+        card.tokens = spent.get(name)
+
+    activity = list(milestones.filter(task="").exclude(type__in=UNTOLD))
+    return Progress(run, picture, cards, None if whole else list(shown.values()), activity, report["usage"])
+
+
+def _outline(run: Run, report: reports.RunReport) -> tuple[layout.Picture | None, list[Card]]:
+    if not run.plan:
+        return None, []
+    picture = layout.of_plan(run.plan)
+    statuses = {task["id"]: task["status"] for task in report["tasks"]}
+    few = len(run.plan) <= UNFOLDED_UP_TO and not run.output
+    cards = []
+    for number, task in enumerate(run.plan, 1):
+        status = statuses[task["id"]]
+        cards.append(Card(number, task, status, picture.tasks[task["id"]], few or status in NEEDS_A_LOOK))
+    return picture, cards
+
+
+def _follow(card: Card, event: Event) -> None:
+    """static/console/run.js appends later text by the same rule."""
+    if event.type != DELTA:
+        card.timeline.append(event)
+        if event.type == "tool.call":
+            card.streamed = ""
+        return
+    if event.data["restart"] or event.data["attempt"] != card.streamed_attempt:
+        card.streamed, card.streamed_attempt = "", event.data["attempt"]
+    card.streamed += event.data["text"]

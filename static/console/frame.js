@@ -1,0 +1,56 @@
+// Behaviour that every page shares, the admin's included.
+(() => {
+  const ICON_NAMES = { dock_to_right: "Show or hide the menu", close: "Close" };
+
+  // Unfold's sidebar toggle, account menu and theme switch answer only to a mouse.
+  document.addEventListener("DOMContentLoaded", () => {
+    for (const control of document.querySelectorAll("[x-on\\:click]:not(button, input, a[href], [tabindex])")) {
+      if (control.querySelector("a, button, input")) continue;
+      control.tabIndex = 0;
+      control.role = "button";
+      control.ariaLabel ??= ICON_NAMES[control.textContent.trim()] ?? null;
+      control.addEventListener("keydown", (event) => {
+        if (event.key !== "Enter" && event.key !== " ") return;
+        event.preventDefault();
+        control.click();
+      });
+    }
+  });
+
+  document.addEventListener("submit", (event) => {
+    const form = event.target;
+    const question = event.submitter?.dataset.confirm;
+    if (form.ariaBusy || (question && !confirm(question))) {
+      event.preventDefault();
+    } else if ("once" in form.dataset) {
+      form.ariaBusy = "true";
+      setTimeout(() => (form.ariaBusy = null), 5000); // the person may have stopped the page from loading
+    }
+  });
+
+  addEventListener("pageshow", () => {
+    for (const form of document.querySelectorAll("form[data-once]")) form.ariaBusy = null;
+  });
+
+  document.addEventListener("click", (event) => {
+    for (const menu of document.querySelectorAll("[data-menu][open]")) menu.open = menu.contains(event.target);
+    const button = event.target.closest("[data-copy]");
+    if (button) copy(button);
+  });
+
+  document.addEventListener("keydown", (event) => {
+    if (event.key === "Escape") document.querySelector("[data-menu][open]")?.removeAttribute("open");
+  });
+
+  async function copy(button) {
+    const label = button.lastElementChild;
+    label.dataset.rest ??= label.textContent;
+    try {
+      await navigator.clipboard.writeText(button.dataset.copy);
+      label.textContent = "Copied";
+    } catch {
+      label.textContent = "Select the text to copy it"; // there is no clipboard over plain HTTP
+    }
+    setTimeout(() => (label.textContent = label.dataset.rest), 3000);
+  }
+})();

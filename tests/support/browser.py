@@ -1,0 +1,68 @@
+"""The system's Chromium, driven by Playwright. Import `chromium` and `new_page` into a test module to use them."""
+
+import shutil
+from urllib.parse import urlsplit
+
+import pytest
+from django.conf import settings
+from playwright.sync_api import expect, sync_playwright
+
+NAMES = ["chromium", "chromium-browser", "google-chrome", "google-chrome-stable"]
+OFFLINE = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--no-proxy-server",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+]
+PATIENCE_MS = 60_000  # only stops a hang
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    """Not for the whole session: Playwright's event loop would stop later tests from running one of their own."""
+    program = next(filter(None, map(shutil.which, NAMES)), None)
+    if program is None:
+        pytest.skip("Chromium is not installed.")
+    expect.set_options(timeout=PATIENCE_MS)
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=program, args=OFFLINE)
+        yield browser
+        browser.close()
+
+
+@pytest.fixture
+def new_page(chromium, site):
+    """Opens a page, signed in if given a person. A script's error or a request to another origin fails the test."""
+    contexts, problems = [], []
+
+    def is_foreign(url):
+        parts = urlsplit(url)
+        return parts.scheme not in ("data", "blob") and parts.netloc != urlsplit(site.url).netloc
+
+    def note(url):
+        if is_foreign(url):
+            problems.append(f"A request to {url}")
+
+    def note_error(message):
+        # Chromium also logs each 4xx and each dropped socket, which tests bring about on purpose.
+        if message.type == "error" and not message.text.startswith(("Failed to load resource", "WebSocket connection")):
+            problems.append(message.text)
+
+    def make(person=None, **options):
+        context = chromium.new_context(base_url=site.url, **options)
+        contexts.append(context)
+        context.set_default_timeout(PATIENCE_MS)
+        context.route(is_foreign, lambda route: route.abort())
+        context.on("request", lambda request: note(request.url))
+        context.on("weberror", lambda error: problems.append(str(error.error)))
+        context.on("console", note_error)
+        if person:
+            context.add_cookies([{"name": settings.SESSION_COOKIE_NAME, "value": person.session.key, "url": site.url}])
+        page = context.new_page()
+        page.on("websocket", lambda socket: note(socket.url))
+        return page
+
+    yield make
+    for context in contexts:
+        context.close()
+    assert not problems
