@@ -1,0 +1,73 @@
+"""Choosing a file's reader, and saying why a file has none."""
+
+import io
+import zipfile
+from pathlib import PurePath
+
+from agents.knowledge.reading import pdf, prose, tables
+from agents.knowledge.reading.passages import Draft, Unreadable, pack
+
+MAX_UNPACKED_MB = 200
+KINDS = {
+    "Markdown": (".md", ".markdown"),
+    "text": (".txt", ".text"),
+    "HTML": (".html", ".htm"),
+    "PDF": (".pdf",),
+    "Word": (".docx",),
+    "CSV": (".csv", ".tsv"),
+    "Excel": (".xlsx", ".xlsm", ".xls"),
+}
+READERS = {
+    "Markdown": prose.markdown,
+    "text": prose.plain,
+    "HTML": prose.html,
+    "Word": prose.word,
+    "CSV": tables.separated,
+    "Excel": tables.workbook,
+}
+ZIP = b"PK\x03\x04"
+OLD_OFFICE = b"\xd0\xcf\x11\xe0"
+
+
+def read(name: str, content: bytes) -> tuple[list[Draft], str]:
+    ending = PurePath(name).suffix.lower()
+    kind = _kind(ending)
+    try:
+        _check(kind, ending, content)
+        pieces, warning = pdf.read(content) if kind == "PDF" else (READERS[kind](content), "")
+        drafts = pack(pieces)
+    except (Unreadable, MemoryError):
+        raise
+    except BaseException as error:  # a panic in a library written in Rust is no Exception
+        raise Unreadable(f"The file is damaged, or is not the {kind} that its name says: {str(error)[:200]}") from None
+    if not drafts:
+        raise Unreadable("The file has no text. If it holds only pictures, run text recognition (OCR) on it first.")
+    return drafts, warning
+
+
+def _kind(ending: str) -> str:
+    for kind, endings in KINDS.items():
+        if ending in endings:
+            return kind
+    if ending == ".doc":
+        raise Unreadable("This is Word's old .doc format. Save it as .docx and upload that.")
+    known = ", ".join(each for endings in KINDS.values() for each in endings)
+    said = f"Files of type {ending} cannot be read." if ending else "The name has no ending to give the file's type."
+    raise Unreadable(f"{said} Use one of {known}.")
+
+
+def _check(kind: str, ending: str, content: bytes) -> None:
+    if not content:
+        raise Unreadable("The file is empty.")
+    if content.startswith(OLD_OFFICE) and "EncryptedPackage".encode("utf-16-le") in content:
+        raise Unreadable("The file is protected by a password. Save a copy without one and upload that.")
+    if content.startswith(b"%PDF-") and kind != "PDF":
+        raise Unreadable(f"The file is a PDF, though its name ends in {ending}. Rename it.")
+    if content.startswith((ZIP, OLD_OFFICE)) and kind not in ("Word", "Excel"):
+        raise Unreadable(f"The file is an Office file or an archive, though its name ends in {ending}. Rename it.")
+    if content.startswith(OLD_OFFICE) and kind == "Word":
+        raise Unreadable("The file is in an old Office format, though its name ends in .docx. Save it again as .docx.")
+    if content.startswith(ZIP):
+        size = sum(entry.file_size for entry in zipfile.ZipFile(io.BytesIO(content)).infolist())
+        if size > MAX_UNPACKED_MB << 20:
+            raise Unreadable(f"The file unpacks to {size >> 20:,} MB, over the limit of {MAX_UNPACKED_MB} MB.")
