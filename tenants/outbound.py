@@ -47,6 +47,18 @@ def _checked_socket(allowed_networks: str, address: aiohttp.AddrInfoType) -> soc
     return socket.socket(family, kind, protocol)
 
 
+def _translated(error: Exception, request: httpx2.Request | None = None) -> httpx2.TransportError:
+    """`ConnectError` and `ConnectTimeout` promise that nothing was sent."""
+    if isinstance(error, aiohttp.ConnectionTimeoutError):
+        return httpx2.ConnectTimeout("No connection was made in time.", request=request)
+    if isinstance(error, aiohttp.ClientConnectorError | aiohttp.InvalidURL | aiohttp.NonHttpUrlClientError):
+        return httpx2.ConnectError(str(error), request=request)
+    if isinstance(error, TimeoutError):
+        return httpx2.ReadTimeout("No answer came in time.", request=request)
+    # aiohttp's own message quotes a cut of what the server sent, which may hold part of a credential.
+    return httpx2.ReadError("The connection closed early, or the answer was not HTTP.", request=request)
+
+
 class _Transport(httpx2.AsyncBaseTransport):
     def __init__(self, allowed_networks: str | None) -> None:
         self._allowed = allowed_networks
@@ -55,7 +67,10 @@ class _Transport(httpx2.AsyncBaseTransport):
     def _open(self) -> aiohttp.ClientSession:
         factory = None if self._allowed is None else partial(_checked_socket, self._allowed)
         connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=IDLE_SECONDS, socket_factory=factory)
-        return aiohttp.ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar(), auto_decompress=False)
+        session = aiohttp.ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar(), auto_decompress=False)
+        # It would send a GET, PUT or DELETE again after a dropped connection. Only the caller knows if that is safe.
+        session._retry_connection = False
+        return session
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
         self._session = self._session or self._open()
@@ -70,13 +85,12 @@ class _Transport(httpx2.AsyncBaseTransport):
                 # Through a proxy the policy would see only the proxy's address, so tenants' requests go direct.
                 proxy=_proxy_for(url.scheme, url.host) if self._allowed is None else None,
                 ssl=_tls() if url.scheme == "https" else True,
-                timeout=aiohttp.ClientTimeout(sock_connect=limits.get("connect"), sock_read=limits.get("read")),
+                timeout=aiohttp.ClientTimeout(connect=limits.get("connect"), sock_read=limits.get("read")),
             )
         except (aiohttp.ClientError, TimeoutError) as error:
             if REFUSED in f"{error.__cause__}":
                 raise AddressRefused(f"{url.host} {REFUSED}", request=request) from None
-            kind = httpx2.ReadTimeout if isinstance(error, TimeoutError) else httpx2.ConnectError
-            raise kind(str(error), request=request) from error
+            raise _translated(error, request) from error
         return httpx2.Response(reply.status, headers=reply.raw_headers, stream=_Body(reply), request=request)
 
     async def aclose(self) -> None:
@@ -93,7 +107,7 @@ class _Body(httpx2.AsyncByteStream):
             while piece := await self._reply.content.readany():
                 yield piece
         except (aiohttp.ClientError, TimeoutError) as error:
-            raise (httpx2.ReadTimeout if isinstance(error, TimeoutError) else httpx2.ReadError)(str(error)) from error
+            raise _translated(error) from error
 
     async def aclose(self) -> None:
         self._reply.release()  # closes the connection unless the body was read to its end
