@@ -1,0 +1,162 @@
+import asyncio
+import re
+from copy import deepcopy
+from dataclasses import dataclass, field
+from importlib import import_module
+from itertools import chain, count
+
+from django.contrib.auth.models import User
+from django.core.exceptions import ValidationError
+from django.db import IntegrityError, transaction
+
+from agents.tools import openapi, samples
+from agents.tools.endpoints import Endpoint
+from agents.tools.errors import CallFailed, Unusable
+from agents.tools.listings import DESCRIPTION_LENGTH, MOST_TOOLS, Listing, Offer
+from agents.tools.models import NAME_LENGTH, Kind, SampleRefund, Service, Tool
+from tenants import audit
+from tenants.access import Caller
+from tenants.errors import Conflict, Forbidden, Invalid, Unavailable
+from tenants.models import Role
+
+
+@dataclass
+class Changes:
+    """What an import did, by tools' names."""
+
+    added: list[str] = field(default_factory=list)
+    kept: list[str] = field(default_factory=list)
+    withdrawn: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def furnish(caller: Caller) -> None:
+    Tool.objects.bulk_create(
+        Tool(name=name, listed_as=name, listed_idempotent=True, **deepcopy(each))
+        for name, each in samples.TOOLS.items()
+    )
+
+
+def save_service(caller: Caller, service: Service) -> Service:
+    _require_keeper(caller, service)
+    _save(caller, service)
+    return service
+
+
+def delete_service(caller: Caller, service: Service) -> None:
+    _require_keeper(caller, service)
+    audit.delete(caller, service)
+
+
+def save_tool(caller: Caller, tool: Tool) -> Tool:
+    caller.require(Role.ADMIN)
+    _save(caller, tool, exclude=["service"] if tool.listed_as else [])
+    return tool
+
+
+def delete_tool(caller: Caller, tool: Tool) -> None:
+    caller.require(Role.ADMIN)
+    if tool.service_id is None:
+        raise Conflict(f"{tool.name} is built in. Disable it instead.")
+    audit.delete(caller, tool)
+
+
+def delete_refund(caller: Caller, refund: SampleRefund) -> None:
+    caller.require(Role.ADMIN)
+    audit.delete(caller, refund)
+
+
+def import_mcp(caller: Caller, service: Service) -> Changes:
+    caller.require(Role.ADMIN)
+    if service.kind == Kind.HTTP:
+        raise Conflict(f"{service} is not an MCP server. Upload its OpenAPI document instead.")
+    mcp_calls = import_module("agents.tools.mcp_calls")  # the SDK is slow to import
+    try:
+        listing = asyncio.run(mcp_calls.listing(Endpoint.of(service)))
+    except CallFailed as error:
+        raise Unavailable(str(error)) from None
+    return _take(caller, service, listing)
+
+
+def import_openapi(caller: Caller, service: Service, document: bytes) -> Changes:
+    caller.require(Role.ADMIN)
+    if service.kind != Kind.HTTP:
+        raise Conflict(f"{service} is an MCP server, which lists its own tools.")
+    try:
+        return _take(caller, service, openapi.listing(document))
+    except Unusable as error:
+        raise Conflict(str(error)) from None
+
+
+def _require_keeper(caller: Caller, service: Service) -> None:
+    caller.require(Role.ADMIN)
+    if service.kind == Kind.STDIO and caller.via != "command":
+        owners = User.objects.filter(is_superuser=True)
+        if caller.user_id is None or not owners.filter(pk=caller.user_id).exists():
+            raise Forbidden("Only the platform owner may define a service that starts a process.")
+
+
+def _save(caller: Caller, row: Service | Tool, exclude: list[str] | None = None) -> None:
+    try:
+        row.full_clean(exclude=["tenant", *(exclude or [])])
+        audit.save(caller, row)
+    except ValidationError as error:
+        raise Invalid(error.message_dict) from None
+    except IntegrityError:
+        raise Invalid.field("name", f"A {row._meta.verbose_name} has this name already.") from None
+
+
+def _take(caller: Caller, service: Service, listing: Listing) -> Changes:
+    if len(listing.offers) > MOST_TOOLS:
+        raise Conflict(f"{service} offers more than {MOST_TOOLS} tools, which is the most that one service may have.")
+    try:
+        return _store(caller, service, listing)
+    except IntegrityError:
+        raise Conflict("Someone added a tool of the same name meanwhile. Import again.") from None
+
+
+@transaction.atomic
+def _store(caller: Caller, service: Service, listing: Listing) -> Changes:
+    changes = Changes(notes=listing.notes)
+    known = {tool.listed_as: tool for tool in service.tools.exclude(listed_as="").select_for_update()}
+    taken = set(Tool.objects.values_list("name", flat=True))
+    for offer in {offer.identity: offer for offer in listing.offers if offer.identity}.values():
+        if tool := known.pop(offer.identity, None):
+            changes.kept.append(tool.name)
+        else:
+            tool = Tool(service=service, listed_as=offer.identity, name=_free_name(offer.name, service, taken))
+            taken.add(tool.name)
+            changes.added.append(tool.name)
+        _update(tool, offer)
+        try:
+            tool.clean_settings()
+        except ValidationError as error:
+            # An argument that was fixed may have been renamed, and would then be the model's to choose.
+            tool.enabled = False
+            changes.notes.append(f"{tool.name} is disabled, as its settings no longer fit. {error.messages[0]}")
+        audit.save(caller, tool)
+    for tool in known.values():
+        tool.withdrawn = True
+        changes.withdrawn.append(tool.name)
+        audit.save(caller, tool)
+    return changes
+
+
+def _update(tool: Tool, offer: Offer) -> None:
+    description = offer.description[:DESCRIPTION_LENGTH].strip()
+    if tool.description.split() == tool.listed_description.split():  # a browser rewrites line ends
+        tool.description = description
+    tool.listed_description, tool.listed_idempotent = description, offer.idempotent
+    tool.schema, tool.withdrawn = offer.schema, False
+    if offer.route:
+        tool.method, tool.path, tool.places = offer.route.method, offer.route.path, dict(offer.route.places)
+
+
+def _free_name(wanted: str, service: Service, taken: set[str]) -> str:
+    def function_name(words: str) -> str:
+        return re.sub(r"[^A-Za-z0-9_-]+", "_", words).strip("_")[:NAME_LENGTH] or "tool"
+
+    plain = function_name(wanted)
+    numbered = (f"{plain[: NAME_LENGTH - 6]}_{number}" for number in count(2))
+    names = chain([plain, function_name(f"{service.name}_{plain}")], numbered)
+    return next(name for name in names if name not in taken)

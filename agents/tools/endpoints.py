@@ -1,0 +1,89 @@
+"""What a call needs to know of a service, and the rule that its credential never comes back out."""
+
+import base64
+import html
+import json
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Self
+from urllib.parse import quote, quote_plus
+
+import httpx2
+
+from agents.tools.errors import NotSent
+from agents.tools.models import Auth, Service
+from tenants import outbound, text, vault
+
+RESULT_LIMIT = 20_000  # characters
+CUT = f"\n[Cut: only the first {RESULT_LIMIT:,} characters are shown. Ask for less to see the rest.]"
+HIDDEN = "[credential]"
+CONNECT_SECONDS = 10
+
+
+def cut(result: str, unfinished: bool = False) -> str:
+    return result[:RESULT_LIMIT] + CUT if unfinished or len(result) > RESULT_LIMIT else result
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    name: str
+    kind: str
+    address: str
+    allowed_networks: str
+    auth: str
+    auth_name: str
+    sealed: str = field(repr=False)
+
+    @classmethod
+    def of(cls, service: Service) -> Self:
+        networks = service.tenant.allowed_networks
+        return cls(
+            service.name, service.kind, service.address, networks, service.auth, service.auth_name, service.credential
+        )
+
+    def credentials(self) -> dict[str, str]:
+        """Headers, or the variables of a process."""
+        secret = self._secret()
+        if self.auth == Auth.BEARER:
+            return {"Authorization": f"Bearer {secret.removeprefix('Bearer ')}"}
+        if self.auth == Auth.BASIC:
+            return {"Authorization": f"Basic {base64.b64encode(secret.encode()).decode()}"}
+        return {} if self.auth == Auth.NONE else {self.auth_name: secret}
+
+    def client(self, seconds: float) -> httpx2.AsyncClient:
+        # Connecting gives up first, so that a service which is down is known not to have had the call.
+        timeout = httpx2.Timeout(None, connect=min(CONNECT_SECONDS, seconds * 0.8))
+        return outbound.client(self.allowed_networks, headers=self.credentials(), timeout=timeout)
+
+    def safe(self, said: str, unfinished: bool = False) -> str:
+        """What a service said, fit to store and show. `unfinished` text may stop in the middle of a credential."""
+        said = text.clean(said)
+        for spelling in self._spellings:
+            said = said.replace(spelling, HIDDEN)
+        return cut(said[: max(0, len(said) - self.margin)] if unfinished else said, unfinished)
+
+    @property
+    def margin(self) -> int:
+        return max(map(len, self._spellings), default=0)
+
+    def _secret(self) -> str:
+        try:
+            return vault.reveal(self.sealed)
+        except vault.Unreadable as error:
+            raise NotSent(f"{self.name}: {error}") from None
+
+    @cached_property
+    def _spellings(self) -> list[str]:
+        secret = self._secret()
+        secrets = {secret, secret.rpartition(" ")[2]}  # a header's value may start with a scheme
+        if self.auth == Auth.BASIC:
+            user, _, password = secret.partition(":")
+            secrets = {secret, password if len(password) > 1 else user}  # some services take the key as the user
+        secrets |= {base64.b64encode(each.encode()).decode().rstrip("=") for each in secrets}
+        found = set()
+        for each in secrets:
+            quoted = json.dumps(each)[1:-1]
+            found |= {each, quoted, quoted.replace("/", r"\/"), json.dumps(each, ensure_ascii=False)[1:-1]}
+            found |= {quote(each), quote_plus(each), html.escape(each), repr(each)[1:-1]}
+            found.add(quoted.translate({ord(sign): f"\\u{ord(sign):04x}" for sign in "<>&"}))
+        return sorted(found - {""}, key=len, reverse=True)

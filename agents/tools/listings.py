@@ -1,0 +1,25 @@
+"""What a source of tools offers, whether it is an MCP server or an OpenAPI document."""
+
+from dataclasses import dataclass, field
+
+from agents.tools.routes import Route
+from agents.tools.schemas import Schema
+
+MOST_TOOLS = 1000
+DESCRIPTION_LENGTH = 1024  # the most that some providers accept
+
+
+@dataclass(frozen=True)
+class Offer:
+    identity: str  # by which the next listing finds the same tool
+    name: str
+    description: str
+    schema: Schema
+    idempotent: bool = False
+    route: Route | None = None
+
+
+@dataclass
+class Listing:
+    offers: list[Offer] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)  # what was left out, and why

@@ -1,0 +1,148 @@
+"""A tenant's tools, ready to be shown to a model and called."""
+
+import asyncio
+import json
+import math
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from copy import deepcopy
+from dataclasses import dataclass, field
+from functools import partial
+from importlib import import_module
+from typing import Any
+
+from agents.tools import http_calls, samples, schemas
+from agents.tools.endpoints import Endpoint
+from agents.tools.errors import BadArguments, CallFailed, NotSent, OutcomeUnknown, ToolError
+from agents.tools.models import Approval, Kind, Tool
+from agents.tools.routes import Route
+
+__all__ = ["BadArguments", "Bound", "CallFailed", "NotSent", "OutcomeUnknown", "ToolError", "load"]
+
+Send = Callable[[dict[str, Any], str], Awaitable[str]]
+
+
+@dataclass(frozen=True)
+class Bound:
+    """A tool as it stood when it was loaded."""
+
+    name: str
+    description: str
+    idempotent: bool
+    timeout: float
+    _schema: schemas.Schema = field(repr=False)
+    _context_keys: Mapping[str, str]
+    _approval: str
+    _approval_argument: str
+    _approval_threshold: float | None
+    _route: Route | None
+    _send: Send = field(repr=False)
+
+    @property
+    def fixed(self) -> tuple[str, ...]:
+        return tuple(self._context_keys)
+
+    @property
+    def definition(self) -> dict[str, Any]:
+        """One entry of a chat completion's `tools`."""
+        shown = deepcopy(self._schema)
+        shown["properties"] = {name: each for name, each in shown["properties"].items() if name not in self.fixed}
+        if "required" in shown:
+            shown["required"] = [name for name in shown["required"] if name not in self.fixed]
+        function = {"name": self.name, "description": self.description, "parameters": shown}
+        return {"type": "function", "function": function}
+
+    def prepare(self, arguments: dict[str, Any], context: Mapping[str, Any]) -> dict[str, Any]:
+        """The exact arguments to approve and to send."""
+        if not isinstance(arguments, dict):
+            raise BadArguments(f"The arguments of {self.name} must be a JSON object.")
+        for name, key in self._context_keys.items():
+            if context.get(key) in (None, ""):
+                raise BadArguments(self._not_the_models(name, "which this run lacks"))
+        prepared = arguments | {name: context[key] for name, key in self._context_keys.items()}
+        try:
+            json.dumps(prepared, ensure_ascii=False, allow_nan=False).encode()
+        except (ValueError, RecursionError):
+            raise BadArguments("The arguments must be plain JSON, with finite numbers and whole characters.") from None
+        # Models often send null for an argument that they mean to leave out.
+        for problem in schemas.problems(self._schema, prepared):
+            if len(problem.path) == 1 and problem.instance is None:
+                prepared.pop(str(problem.path[0]), None)
+        self._validate(prepared)
+        return prepared
+
+    def needs_approval(self, arguments: Mapping[str, Any]) -> bool:
+        if self._approval != Approval.ABOVE:
+            return self._approval != Approval.NEVER
+        value = arguments.get(self._approval_argument)
+        if isinstance(value, bool) or not isinstance(value, int | float) or self._approval_threshold is None:
+            return True
+        return not -math.inf < value <= self._approval_threshold
+
+    async def call(self, arguments: dict[str, Any], key: str) -> str:
+        """Send prepared arguments, once. `key` must be the same on every attempt at one call."""
+        try:
+            return await self._send(arguments, key)
+        except BadArguments as error:  # the tool was edited after they were prepared
+            raise ToolError(str(error)) from None
+
+    def _validate(self, arguments: dict[str, Any]) -> None:
+        said = []
+        for problem in schemas.problems(self._schema, arguments):
+            if problem.path and problem.path[0] in self.fixed:
+                raise BadArguments(self._not_the_models(str(problem.path[0]), f"where {_brief(problem.message)}"))
+            place = ".".join(map(str, problem.path))
+            said.append(f"{place}: {_brief(problem.message)}" if place else _brief(problem.message))
+        if said:
+            takes = ", ".join(name for name in self._schema["properties"] if name not in self.fixed) or "no arguments"
+            raise BadArguments(f"{'; '.join(said[:5])}. {self.name} takes {takes}.")
+        if self._route:
+            self._route.fill(arguments)
+
+    def _not_the_models(self, name: str, trouble: str) -> str:
+        return (
+            f"{self.name} takes {name} from {self._context_keys[name]!r} in the run's context, {trouble}. "
+            "No other arguments will help: say that the tool cannot be used in this run."
+        )
+
+
+def _brief(message: str) -> str:
+    """A message starts with the value, which may be long, and ends with the rule."""
+    return message if len(message) <= 300 else f"{message[:100]}…{message[-200:]}"
+
+
+def load(names: Sequence[str]) -> dict[str, Bound]:
+    """The active tenant's usable tools among `names`, in that order."""
+    rows = Tool.objects.filter(name__in=names, enabled=True, withdrawn=False).select_related("service__tenant")
+    found = {tool.name: tool for tool in rows}
+    return {name: bind(found[name]) for name in names if name in found}
+
+
+def bind(tool: Tool) -> Bound:
+    send: Send
+    route = None
+    if tool.service is None:
+        send = partial(samples.call, tool.tenant_id, tool.listed_as)
+    elif tool.service.kind == Kind.HTTP:
+        route = tool.route
+        send = partial(http_calls.call, Endpoint.of(tool.service), route, tool.timeout)
+    else:
+        send = partial(_call_mcp, Endpoint.of(tool.service), tool.listed_as, tool.timeout)
+    return Bound(
+        name=tool.name,
+        description=tool.description,
+        idempotent=tool.repeatable,
+        timeout=tool.timeout,
+        _schema={"properties": {}} | tool.schema,
+        _context_keys=tool.fixed,
+        _approval=tool.approval,
+        _approval_argument=tool.approval_argument,
+        _approval_threshold=tool.approval_threshold,
+        _route=route,
+        _send=send,
+    )
+
+
+async def _call_mcp(endpoint: Endpoint, name: str, seconds: float, arguments: dict[str, Any], key: str) -> str:
+    # The SDK is slow to import, so only a worker that needs it does, and off the loop.
+    mcp_calls = await asyncio.to_thread(import_module, "agents.tools.mcp_calls")
+    return await mcp_calls.call(endpoint, name, seconds, arguments, key)
