@@ -24,14 +24,18 @@ if (form) {
   });
 
   // Kept until a run's page opens, for the errors that do not bring this form back, such as being signed out.
+  const fields = ["input", "preset", "workflow"].filter((name) => form.elements[name]);
   form.addEventListener("submit", () => {
+    const values = Object.fromEntries(fields.map((name) => [name, form.elements[name].value]));
     try {
-      sessionStorage.setItem("draft", JSON.stringify({ owner: form.dataset.draft, text: input.value }));
+      sessionStorage.setItem("draft", JSON.stringify({ owner: form.dataset.draft, values }));
     } catch {
       sessionStorage.removeItem("draft"); // too long to keep
     }
   });
   const draft = JSON.parse(sessionStorage.getItem("draft"));
-  if (!input.value && draft?.owner === form.dataset.draft) input.value = draft.text;
+  if (!input.value && draft?.owner === form.dataset.draft) {
+    for (const name of fields) form.elements[name].value = draft.values[name] ?? "";
+  }
   showOffer();
 }
