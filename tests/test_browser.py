@@ -1,0 +1,235 @@
+"""The console in a real browser."""
+
+import json
+import re
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.support import browser
+from tests.support.client import task
+from tests.support.scripted import Error, Hold, Reply
+from tests.support.waiting import until
+
+chromium, new_page = browser.chromium, browser.new_page
+PASSWORD = "quiet-harbour-lantern"
+PHONE = {"width": 375, "height": 740}
+
+
+def button(page, name):
+    return page.get_by_role("button", name=name, exact=True)
+
+
+def watch(page, run):
+    page.goto(f"/runs/{run['id']}/")
+    return page
+
+
+def with_password(person):
+    person.user.set_password(PASSWORD)
+    person.user.save()
+    return person
+
+
+def sign_in(page, name, password=PASSWORD):
+    page.get_by_label("Username").fill(name)
+    page.locator("[name=password]").fill(password)
+    page.keyboard.press("Enter")
+
+
+def test_an_operator_signs_in_starts_a_run_and_watches_it_finish(new_page, team, model):
+    planning, first, second = Hold(), Hold(), Hold()
+    plan = [{"id": "read", "instruction": "do read"}, {"id": "judge", "instruction": "do it", "depends_on": ["read"]}]
+    model.plan(Reply(planning, json.dumps(plan)))
+    model.script("do it", Reply(first, "The first is ", second, "**cheaper**."))
+    page = new_page()
+    page.goto("/")
+    sign_in(page, with_password(team.person("operator")).user.username)
+    expect(page.get_by_text("No runs yet")).to_be_visible()
+    page.get_by_label("Request", exact=True).fill("Compare these two offers and then choose one")
+    button(page, "Start run").click()
+    expect(page.locator("#graph")).to_contain_text("The planner is sharing out the work")
+    planning.release()
+    expect(page.locator(".node")).to_contain_text(["succeeded", "running"])
+    first.release()
+    expect(page.locator(".stream")).to_have_text("The first is")
+    before = page.locator("#run").inner_text()
+    page.reload()
+    expect(page.locator("#run")).to_have_text(before, use_inner_text=True)
+    second.release()
+    expect(page.locator("#result strong")).to_have_text("cheaper")
+    expect(page.locator("#summary > .status")).to_contain_text("Succeeded")
+
+
+def test_a_dropped_socket_resumes_with_nothing_missing_or_doubled(new_page, team, api, model):
+    holds = [Hold() for _ in range(4)]
+    model.script("do a", Reply(holds[0], "one ", holds[1], "two ", holds[2], "three ", holds[3], "four"))
+    page, sockets, delivered, lost = new_page(team.admin), [], [], []
+
+    def relay(socket):
+        def deliver(message):
+            if len(sockets) == 1 and holds[1].released:
+                lost.append(message)
+            else:
+                delivered.append(json.loads(message)["seq"])
+                socket.send(message)
+
+        sockets.append(socket)
+        socket.connect_to_server().on_message(deliver)
+
+    page.route_web_socket(re.compile("/ws/"), relay)
+    run = api.start(tasks=[task("a")])
+    holds[0].reached()
+    stream = watch(page, run).locator(".stream")
+    holds[0].release()
+    expect(stream).to_have_text("one")
+    cursor = delivered[-1]
+    holds[1].release()
+    until(lambda: page.title() and lost)  # Playwright relays messages only during a call to it
+    sockets[0].close(code=4000)
+    expect(stream).to_have_text("one two")
+    assert sockets[1].url.endswith(f"?after={cursor}")
+    expect(page.locator("#reconnecting")).to_be_hidden()
+    holds[2].release()
+    expect(stream).to_have_text("one two three")
+    api.control(run, "pause")  # redraws the task, text and all
+    expect(button(page, "Resume")).to_be_visible()
+    expect(stream).to_have_text("one two three")
+    api.control(run, "resume")
+    holds[3].release()
+    expect(page.locator("#result .markdown")).to_have_text("one two three four")
+
+
+@pytest.mark.once
+def test_a_new_attempt_replaces_the_text_of_a_broken_one(new_page, team, api, model):
+    broken, whole = Hold(), Hold()
+    model.script("do a", Reply("Half a thought", broken, finish=None), Reply("A fresh start", whole, "."))
+    page = watch(new_page(team.admin), api.start(tasks=[task("a")]))
+    expect(page.locator(".stream")).to_have_text("Half a thought")
+    broken.release()
+    expect(page.locator(".stream")).to_have_text("A fresh start")
+    expect(page.locator("#task-1 .timeline")).to_contain_text("Attempt 1 failed")
+
+
+@pytest.mark.once
+def test_hostile_text_stays_text(new_page, team, api, model):
+    markup = "\"'><img src=x class=planted onerror=undefined()>"
+    text = f"Look: {markup} <script>undefined()</script> ![p](/planted.png) [j](javascript:undefined())"
+    begin, end = Hold(), Hold()
+    model.script("do a", Reply(begin, text, end, " Done."))
+    model.script("do b", Error(400, markup))
+    tasks = [task("a", id=markup, instruction=f"{markup} do a"), task("b", markup)]
+    run = api.start(markup, tasks=tasks, context={markup: markup})
+    page = watch(new_page(team.admin), run)
+    planted = page.locator(".planted, #content img, #run script, a[href^=javascript]")
+    begin.release()
+    expect(page.locator(".stream")).to_have_text(text)
+    expect(page.locator(".node strong").first).to_have_text(markup)
+    assert planted.count() == 0
+    end.release()
+    expect(page.locator("#result")).to_contain_text("<script>undefined()</script>")
+    assert planted.count() == 0
+    for path in "/", f"/runs/{run['id']}/fork/", "/admin/orchestration/run/", f"/admin/orchestration/run/{run['id']}/":
+        page.goto(path)
+        expect(page.locator("#content")).to_contain_text(markup)
+        assert planted.count() == 0
+
+
+@pytest.mark.once
+def test_pause_resume_retry_fork_and_cancel_on_a_phone(new_page, team, api, model):
+    hold = model.hold("do a")
+    model.script("do b", Error(400, "not today"), "A wide line:\n\n```\n" + "wide " * 80 + "\n```")
+    model.hold("do more")
+    run = api.start(tasks=[task("a"), task("b", "a")])
+    hold.reached()
+    page = watch(new_page(team.person("operator"), viewport=PHONE), run)
+    status = page.locator("#summary > .status")
+    button(page, "Pause").click()
+    expect(status).to_contain_text("Paused")
+    hold.release()
+    expect(page.locator(".node")).to_contain_text(["succeeded", "pending"])
+    button(page, "Resume").click()
+    expect(page.locator("#task-2 .notice")).to_contain_text("not today")
+    button(page, "Retry").click()
+    expect(page.locator("#result pre")).to_be_visible()
+    assert page.evaluate("document.documentElement.scrollWidth") == PHONE["width"]
+    page.locator("#node-2").click()
+    page.locator("#fork-2").click()
+    page.get_by_label("Instruction").fill("do more")
+    page.get_by_label("Agent", exact=True).select_option("risk")
+    button(page, "Start the fork").click()
+    expect(page.locator("#node-2")).to_contain_text("risk · running")
+    page.once("dialog", lambda dialog: dialog.accept())
+    button(page, "Cancel").click()
+    expect(status).to_contain_text("Cancelled")
+    assert len(model.asked("do a")) == 1
+
+
+@pytest.mark.once
+def test_typed_text_outlives_a_preset_and_a_sign_out(new_page, team):
+    person = with_password(team.person("operator"))
+    page = new_page(person)
+    page.goto("/")
+    request = page.get_by_label("Request", exact=True)
+    page.get_by_role("radio", name="after-sales").check()
+    expect(request).to_have_value(re.compile("headphones"))
+    request.fill("My own words")
+    page.get_by_role("radio", name="design-review").check()
+    expect(button(page, "Use the sample")).to_be_visible()
+    expect(request).to_have_value("My own words")
+    page.context.clear_cookies(name="tutti_session")
+    request.press("Control+Enter")
+    sign_in(page, person.user.username)
+    expect(request).to_have_value("My own words")
+    button(page, "Use the sample").click()
+    expect(request).to_have_value(re.compile("Flash-sale"))
+
+
+@pytest.mark.once
+def test_a_removed_member_is_told_that_updates_have_stopped(new_page, team, api, model):
+    hold, viewer = Hold(), team.person("viewer")
+    model.script("do a", Reply(hold, "So far", Hold()))
+    page = watch(new_page(viewer), api.start(tasks=[task("a")]))
+    hold.release()
+    expect(page.locator(".stream")).to_have_text("So far")
+    with team.scope():
+        viewer.member.delete()
+    expect(page.get_by_text("Live updates have stopped")).to_be_visible()
+    expect(page.locator("#reconnecting")).to_be_hidden()
+
+
+@pytest.mark.once
+def test_an_invited_viewer_joins_changes_password_and_signs_out_by_keyboard(new_page, team):
+    page, name = new_page(team.admin), f"guest-of-{team.tenant.slug}"
+    page.goto("/admin/tenants/invitation/add/")
+    page.select_option("[name=role]", "viewer")
+    page.locator("[name=_save]").click()
+    link = page.locator("#secret").inner_text()
+    page.context.clear_cookies()
+    page.goto(link)
+    for field, value in {"username": name, "password1": PASSWORD, "password2": PASSWORD}.items():
+        page.fill(f"[name={field}]", value)
+    page.keyboard.press("Enter")
+    expect(page.get_by_text("You are a viewer here")).to_be_visible()
+    expect(page.locator("#nav-sidebar-apps :is(h2, a):visible")).to_contain_text(["Home", "Runs", "API"])
+    expect(page.locator("#nav-sidebar-apps h2:visible")).to_have_count(0)
+    account = page.get_by_role("button", name=name)
+    account.press("Enter")
+    page.get_by_role("link", name="Change password").press("Enter")
+    changed = f"{PASSWORD}-2"
+    for field, value in {"old_password": PASSWORD, "new_password1": changed, "new_password2": changed}.items():
+        page.fill(f"[name={field}]", value)
+    page.keyboard.press("Enter")
+    expect(page.get_by_text("Your password was changed")).to_be_visible()
+    page.wait_for_load_state()
+    account.press("Enter")
+    page.get_by_role("button", name="Log out").press("Enter")
+    sign_in(page, name, changed)
+    expect(page.get_by_text("You are a viewer here")).to_be_visible()
+
+
+@pytest.mark.once
+def test_the_api_page_loads_nothing_from_elsewhere(new_page):
+    page = new_page()
+    page.goto("/api/v1/docs/")
+    expect(page.get_by_text("Start a run", exact=True)).to_be_visible()
