@@ -1,0 +1,31 @@
+"""The architecture review: what the code is, by parsing it, against what its design says. No code is run."""
+
+from collections.abc import Mapping, Sequence
+
+from teams.checks.conformance import components, endpoints, tables
+from teams.checks.conformance.findings import Finding, Severity, violations
+from teams.checks.conformance.inventory import Inventory
+from teams.checks.conformance.reading import read
+from teams.checks.design import Design
+
+__all__ = ["Finding", "Inventory", "Severity", "read", "review", "violations"]
+
+
+def review(
+    design: Design, files: Mapping[str, bytes | str], layout: Mapping[str, Sequence[str]] | None = None
+) -> list[Finding]:
+    """Findings, the gravest first. `files` may mix languages, and tests among them are left out.
+
+    `layout` gives the files, folders or globs of each component, by its id or label. With it, a component that it
+    leaves out needs no code. Without it, components are found by the names of classes, files and folders.
+    """
+    code = read(files)
+    # Whatever an unreadable file holds would be reported as missing, which would only mislead its author.
+    if code.unreadable:
+        return [Finding.of(Severity.MAJOR, "syntax", each.reason, each.at) for each in code.unreadable]
+    found = [
+        *components.review(design.diagram, code, layout or {}),
+        *endpoints.review(design.api, code),
+        *tables.review(design.tables, code),
+    ]
+    return sorted(dict.fromkeys(found), key=lambda finding: -finding.severity.rank)
