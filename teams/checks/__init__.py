@@ -1,0 +1,1 @@
+"""The checks by which "delivered" is proved. Start at `stacks.Stack`."""

@@ -1,0 +1,41 @@
+"""Reading a person's folder into memory."""
+
+import os
+from pathlib import Path
+
+from teams.checks.projects import BadFiles, check_size
+
+# Tools leave these behind, and they can dwarf the project.
+LITTER = {".git", ".hg", ".svn", ".tox", ".nox", ".venv", "__pycache__", "node_modules", "__MACOSX"}
+BUILT = {"target", "build", "dist"}
+
+
+def read(folder: Path) -> dict[str, bytes]:
+    """Every file by its relative path. A link to a file of the project is read as a copy, and any other is refused."""
+    if not folder.is_dir():
+        raise BadFiles(f"{folder} is not a folder.")
+    root, size = folder.resolve(), 0
+    files: dict[str, bytes] = {}
+    try:
+        for parent, folders, names in os.walk(root, onerror=_raise):
+            folders[:] = [name for name in folders if not _is_litter(Path(parent, name), root)]
+            for path in (Path(parent, name) for name in folders + names if name not in LITTER):
+                name = str(path.relative_to(root))
+                if path.is_symlink() and not (path.is_file() and path.resolve().is_relative_to(root)):
+                    raise BadFiles(f"Refused {name}: it is a link, and not to a file of the project.")
+                if path.is_file():
+                    check_size(len(files) + 1, size := size + path.stat().st_size)
+                    files[name] = path.read_bytes()
+    except OSError as error:
+        raise BadFiles(f"Cannot read {error.filename}: {error.strerror}.") from None
+    return files
+
+
+def _is_litter(folder: Path, root: Path) -> bool:
+    cache = folder.name.startswith(".") and folder.name.endswith("_cache")
+    built = folder.parent == root and folder.name in BUILT and not (folder / "__init__.py").exists()
+    return folder.name in LITTER or cache or built or (folder / "pyvenv.cfg").exists()
+
+
+def _raise(error: OSError) -> None:
+    raise error

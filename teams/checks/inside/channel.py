@@ -1,0 +1,56 @@
+"""How a runner gets its order and reports to the supervisor, out of reach of the code that it runs."""
+
+import ctypes
+import json
+import os
+import sys
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+PROJECT = Path("/project")
+PR_SET_DUMPABLE = 4
+MESSAGE_CHARACTERS = 3000
+
+
+@cache
+def order() -> dict[str, Any]:
+    return json.loads(Path("/tutti/order.json").read_bytes())
+
+
+def given(name: str) -> Any:
+    return order()["given"][name]
+
+
+@cache
+def descriptor() -> int:
+    return int(os.environ.pop("TUTTI_CHANNEL"))
+
+
+def seal(sealed: bool = True) -> None:
+    """Other processes of the same user can otherwise open this one's memory and pipes through /proc."""
+    ctypes.CDLL(None).prctl(PR_SET_DUMPABLE, int(not sealed), 0, 0, 0)
+
+
+def say(kind: str, value: Any = True) -> None:
+    with os.fdopen(descriptor(), "wb", closefd=False) as pipe:
+        pipe.write(json.dumps([kind, value], ensure_ascii=False).encode(errors="replace") + b"\n")
+
+
+def problem(cause: str, message: str, file: str = "", line: int | None = None) -> None:
+    say("problem", {"cause": cause, "message": shorten(message), "file": file, "line": line})
+
+
+def shorten(text: str) -> str:
+    text, half = text.replace(f"{PROJECT}/", ""), MESSAGE_CHARACTERS // 2
+    return text if len(text) <= MESSAGE_CHARACTERS else f"{text[:half]}\n[...]\n{text[-half:]}"
+
+
+def serve(action: Callable[[], None]) -> None:
+    seal()
+    os.set_inheritable(descriptor(), False)
+    action()
+    say("done")
+    sys.stdout.flush()
+    os._exit(0)

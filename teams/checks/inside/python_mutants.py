@@ -1,0 +1,111 @@
+"""Small changes to Python code, each of which a good test should notice."""
+
+import ast
+import copy
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from . import mutating, python_source
+
+SWAPS: dict[type, list[Any]] = {
+    ast.Lt: [ast.LtE, ast.GtE],
+    ast.LtE: [ast.Lt, ast.Gt],
+    ast.Gt: [ast.GtE, ast.LtE],
+    ast.GtE: [ast.Gt, ast.Lt],
+    ast.Eq: [ast.NotEq],
+    ast.NotEq: [ast.Eq],
+    ast.Is: [ast.IsNot],
+    ast.IsNot: [ast.Is],
+    ast.In: [ast.NotIn],
+    ast.NotIn: [ast.In],
+    ast.Add: [ast.Sub],
+    ast.Sub: [ast.Add],
+    ast.Mult: [ast.Div],
+    ast.Div: [ast.Mult],
+    ast.FloorDiv: [ast.Mult],
+    ast.Mod: [ast.FloorDiv],
+    ast.Pow: [ast.Mult],
+    ast.BitAnd: [ast.BitOr],
+    ast.BitOr: [ast.BitAnd],
+    ast.BitXor: [ast.BitAnd],
+    ast.LShift: [ast.RShift],
+    ast.RShift: [ast.LShift],
+    ast.And: [ast.Or],
+    ast.Or: [ast.And],
+}
+# No test should be asked to pin these down.
+UNOBSERVED_CALL = re.compile(r"print|(\w+\.)?sleep|(\w+\.)*_?(log|logger|logging|warnings)\.\w+", re.IGNORECASE)
+UNOBSERVED_BRANCH = re.compile(r"__name__ == '__main__'|(\w+\.)?TYPE_CHECKING")
+SHOWN_CHARACTERS = 120
+
+
+@dataclass(frozen=True)
+class Mutant(mutating.Mutant):
+    statement_line: int
+    old: ast.AST
+    new: ast.AST
+
+    def source(self) -> str:
+        # Copying with the new node already in the memo puts it in the old one's place.
+        return ast.unparse(copy.deepcopy(python_source.tree(self.file), {id(self.old): self.new}))
+
+
+def of(path: str) -> list[Mutant]:
+    found: list[Mutant] = []
+    pending: list[tuple[ast.AST, ast.AST, int]] = [(python_source.tree(path), ast.Pass(), 0)]
+    for node, parent, statement_line in pending:
+        if _unobserved(node):
+            continue
+        line = getattr(node, "lineno", statement_line)
+        statement_line = line if isinstance(node, ast.stmt) else statement_line
+        for new in _changes(node, parent):
+            change = f"`{_show(node)}` became `{_show(new)}`"
+            found.append(Mutant(path, line, change, len(found), statement_line, node, new))
+        types = getattr(node, "annotation", None), getattr(node, "returns", None)
+        pending += [(child, node, statement_line) for child in ast.iter_child_nodes(node) if child not in types]
+    return found
+
+
+def _unobserved(node: ast.AST) -> bool:
+    match node:
+        case ast.Call(func=called) | ast.Expr(value=ast.Call(func=called) | ast.Await(value=ast.Call(func=called))):
+            return bool(UNOBSERVED_CALL.fullmatch(ast.unparse(called)))
+        case ast.If(test=test):
+            return bool(UNOBSERVED_BRANCH.fullmatch(ast.unparse(test)))
+    return isinstance(node, ast.Assert | ast.pattern | ast.JoinedStr)
+
+
+def _changes(node: ast.AST, parent: ast.AST) -> Iterator[ast.AST]:
+    match node:
+        case ast.Compare(ops=ops):
+            for place, op in enumerate(ops):
+                yield from (_with(node, ops=[*ops[:place], new(), *ops[place + 1 :]]) for new in SWAPS[type(op)])
+        case ast.BinOp(op=op) | ast.AugAssign(op=op) | ast.BoolOp(op=op):
+            yield from (_with(node, op=new()) for new in SWAPS.get(type(op), []))
+        case ast.UnaryOp(op=ast.Not() | ast.USub(), operand=operand):
+            yield operand
+        case ast.Constant(value=bool(value)):
+            yield ast.Constant(not value)
+        case ast.Constant(value=int(number) | float(number)):
+            yield ast.Constant(number + 1)
+        case ast.Return(value=ast.expr() as result) if not re.fullmatch("None|True|False|0", ast.unparse(result)):
+            yield ast.Return(ast.Constant(None))
+        case ast.Expr(value=ast.Call() | ast.Await()) | ast.Raise() | ast.Delete() | ast.Break() | ast.Continue():
+            yield ast.Pass()
+        case ast.Assign(targets=[ast.Attribute() | ast.Subscript()]):
+            yield ast.Pass()
+        case ast.Name() | ast.Attribute() | ast.Call() | ast.Subscript() if node is getattr(parent, "test", None):
+            yield ast.UnaryOp(ast.Not(), node)
+
+
+def _with(node: ast.AST, **fields: object) -> ast.AST:
+    changed = copy.copy(node)
+    vars(changed).update(fields)
+    return changed
+
+
+def _show(node: ast.AST) -> str:
+    text = ast.unparse(node)
+    return text if len(text) <= SHOWN_CHARACTERS else f"{text[:SHOWN_CHARACTERS]}..."

@@ -1,0 +1,135 @@
+"""Process 1 of a sandbox: starts the command, holds it to its limits, and prints one JSON answer.
+
+Nothing inside can signal process 1, and the kernel ends every other process when it leaves.
+"""
+
+import json
+import os
+import resource
+import select
+import signal
+import subprocess
+import sys
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from . import channel, servers
+
+MB = 2**20
+KEPT_BYTES = 32_768  # of each end of the output
+WATCH_SECONDS = 0.05
+THREAD_STACK_MB = 8
+ENVIRONMENT = {
+    "PATH": "/opt/env/bin:/usr/local/bin:/usr/bin:/bin",
+    "HOME": "/tmp",
+    "LANG": "C.UTF-8",
+    "TZ": "UTC",
+    "PYTHONDONTWRITEBYTECODE": "1",
+    "PYTHONUNBUFFERED": "1",
+}
+
+
+def main() -> None:
+    channel.seal()
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # a handler would let the signal through
+    threading.Thread(target=_leave_with_the_caller, daemon=True).start()
+    os.environ.clear()
+    os.environ.update(ENVIRONMENT)
+    order = channel.order()
+    try:
+        servers.start(order["services"])
+    except servers.Failed as failure:
+        answer = {"exit_code": None, "output": "", "records": {"broken": [str(failure)]}}
+    else:
+        answer = _run(order["command"], order["limits"])
+    sys.stdout.buffer.write(json.dumps(answer, ensure_ascii=False).encode(errors="replace"))
+    sys.stdout.flush()
+    os._exit(0)
+
+
+def _leave_with_the_caller() -> None:
+    os.read(0, 1)
+    os._exit(1)
+
+
+def _restrict(limits: dict[str, Any]) -> None:
+    channel.seal(False)
+    with suppress(OSError):
+        Path("/proc/self/oom_score_adj").write_text("1000")
+    os.nice(5)  # the platform's own work comes first
+    for kind, value in {
+        resource.RLIMIT_NPROC: limits["processes"],
+        resource.RLIMIT_FSIZE: limits["disk_mb"] * MB,
+        # Stops one great allocation between two looks at the memory. Unused stacks count towards it.
+        resource.RLIMIT_DATA: (limits["memory_mb"] + limits["processes"] * THREAD_STACK_MB) * MB,
+        resource.RLIMIT_NOFILE: 4096,
+        resource.RLIMIT_CORE: 0,
+    }.items():
+        hard = resource.getrlimit(kind)[1]
+        resource.setrlimit(kind, (value if hard == resource.RLIM_INFINITY else min(value, hard),) * 2)
+
+
+def _run(command: list[str], limits: dict[str, Any]) -> dict[str, Any]:
+    (output, output_end), (report, report_end) = os.pipe(), os.pipe()
+    try:
+        process = subprocess.Popen(
+            command,
+            cwd=channel.PROJECT,
+            env=os.environ | {"TUTTI_CHANNEL": str(report_end)},
+            stdin=subprocess.DEVNULL,
+            stdout=output_end,
+            stderr=output_end,
+            pass_fds=[report_end],
+            preexec_fn=lambda: _restrict(limits),
+        )
+    except OSError as error:
+        return {"exit_code": 127, "output": f"{command[0]}: {error.strerror}", "records": {}}
+    received = {output: bytearray(), report: bytearray()}
+    exit_code, stopped = _watch(process.pid, received, limits)
+    printed = received[output]
+    if len(printed) > 2 * KEPT_BYTES:
+        printed[KEPT_BYTES:-KEPT_BYTES] = b"\n[%d bytes left out]\n" % (len(printed) - 2 * KEPT_BYTES)
+    records: dict[str, list[Any]] = {}
+    for line in received[report].splitlines():
+        with suppress(ValueError, TypeError):  # a limit can cut the last one short
+            kind, value = json.loads(line)
+            records.setdefault(kind, []).append(value)
+    return {"exit_code": exit_code, "output": printed.decode(errors="replace"), "stopped": stopped, "records": records}
+
+
+def _watch(command: int, received: dict[int, bytearray], limits: dict[str, Any]) -> tuple[int | None, str]:
+    deadline, next_look, exit_code = time.monotonic() + limits["seconds"], 0.0, None
+    while True:
+        ready = select.select(list(received), [], [], 0.01 if exit_code is None else 0)[0]
+        for pipe in ready:
+            received[pipe] += os.read(pipe, MB)
+        if any(len(data) > limits["output_mb"] * MB for data in received.values()):
+            return None, f"it printed more than {limits['output_mb']} MB"
+        if exit_code is not None and not ready:
+            return exit_code, ""
+        with suppress(ChildProcessError, ProcessLookupError):
+            while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+                if ended[0] == command:
+                    exit_code = os.waitstatus_to_exitcode(ended[1])
+                    if os.getpid() == 1:
+                        os.kill(-1, signal.SIGKILL)  # what is left could keep printing
+        if (now := time.monotonic()) > deadline:
+            return None, f"it ran for more than {limits['seconds']:g} s"
+        if now > next_look:
+            next_look, most = now + WATCH_SECONDS, limits["memory_mb"] * 1024
+            # The cheap figure counts shared pages once for each process, so the exact one confirms it.
+            if _memory_kb(exact=False) > most and _memory_kb(exact=True) > most:
+                return None, f"it used more than {limits['memory_mb']} MB of memory"
+
+
+def _memory_kb(exact: bool) -> int:
+    total = 0
+    for process in Path("/proc").glob("[0-9]*"):
+        for name, label in [("smaps_rollup", b"\nPss:")] * exact + [("status", b"\nVmRSS:")]:
+            with suppress(OSError, IndexError):
+                total += int((process / name).read_bytes().split(label)[1].split()[0])
+                break
+    return total

@@ -1,0 +1,29 @@
+from dataclasses import dataclass, field
+from typing import Any
+
+from tenants.errors import Unavailable
+
+
+class Broken(Unavailable):
+    """The machine is at fault, never the project. The message says how to mend it."""
+
+
+@dataclass(frozen=True)
+class Limits:
+    seconds: float = 120
+    memory_mb: int = 2048  # of all processes together
+    processes: int = 512  # threads count
+    disk_mb: int = 512
+    output_mb: int = 16
+
+
+@dataclass(frozen=True)
+class Result:
+    exit_code: int | None  # None if it was stopped
+    output: str  # standard output and error together, without the middle if they are long
+    stopped: str = ""  # the limit that it ran into, in words
+    records: dict[str, list[Any]] = field(default_factory=dict)
+
+    def said(self, kind: str) -> list[Any]:
+        """What the command reported through `inside.channel`."""
+        return self.records.get(kind, [])
