@@ -9,7 +9,7 @@ from django import forms
 from django.conf import settings
 from django.db import models
 from django.utils.crypto import salted_hmac
-from unfold.widgets import UnfoldAdminPasswordInput
+from unfold.widgets import UnfoldAdminPasswordWidget
 
 
 class Unreadable(Exception):
@@ -18,18 +18,18 @@ class Unreadable(Exception):
 
 
 @cache
-def _cipher() -> Fernet:
-    key = salted_hmac("tenants.vault", "", settings.SECRET_KEY, algorithm="sha256").digest()
+def _cipher(secret_key: str) -> Fernet:
+    key = salted_hmac("tenants.vault", "", secret_key, algorithm="sha256").digest()
     return Fernet(base64.urlsafe_b64encode(key))
 
 
 def seal(secret: str) -> str:
-    return secret and _cipher().encrypt(secret.encode()).decode()
+    return secret and _cipher(settings.SECRET_KEY).encrypt(secret.encode()).decode()
 
 
 def reveal(sealed: str) -> str:
     try:
-        return sealed and _cipher().decrypt(sealed).decode()
+        return sealed and _cipher(settings.SECRET_KEY).decrypt(sealed.encode()).decode()
     except InvalidToken:
         raise Unreadable from None
 
@@ -39,7 +39,7 @@ class SealedField(models.TextField):
 
     def formfield(self, **options: Any) -> forms.Field:
         advice = f"{self.help_text} Stored encrypted. Leave empty to keep the current one.".strip()
-        widget = UnfoldAdminPasswordInput(attrs={"autocomplete": "new-password"})
+        widget = UnfoldAdminPasswordWidget(attrs={"autocomplete": "new-password"})
         return forms.CharField(label=self.verbose_name.capitalize(), required=False, help_text=advice, widget=widget)
 
     def save_form_data(self, instance: models.Model, data: Any) -> None:

@@ -19,8 +19,53 @@ import uvicorn
 from mcp.server.mcpserver import Context, MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 from mcp_types import ToolAnnotations
+from starlette.responses import Response
 
 STDIO_COMMAND = shlex.join([sys.executable, "-P", __file__])
+OPENAPI = """\
+openapi: 3.0.3
+info: {title: Shop, version: "1"}
+paths:
+  /orders/{id}:
+    parameters:
+      - $ref: "#/components/parameters/Id"
+    get:
+      operationId: getOrder
+      summary: Read an order, in any café
+      parameters:
+        - {name: fields, in: query, explode: false, schema: {type: array, items: {type: string}}}
+        - {name: Authorization, in: header, schema: {type: string}}
+  /orders/{id}/refunds:
+    post:
+      operationId: refunds.create
+      parameters:
+        - $ref: "#/components/parameters/Id"
+      requestBody:
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/Refund"}
+  /photos:
+    post:
+      requestBody:
+        content:
+          multipart/form-data: {}
+components:
+  parameters:
+    Id: {name: id, in: path, required: true, schema: {type: string}}
+  schemas:
+    Money:
+      required: [amount]
+      properties:
+        amount: {type: number, minimum: 0, exclusiveMinimum: true, maximum: 1e4}
+    Refund:
+      allOf:
+        - $ref: "#/components/schemas/Money"
+        - required: [id]
+          properties:
+            id: {type: string, readOnly: true}
+            country: {type: string, enum: [DE, NO]}
+            due: {type: string, nullable: true, default: 2030-01-31}
+"""
 
 
 @dataclass
@@ -37,14 +82,14 @@ class HttpService:
     Built in: /drop closes the connection with no answer, /hold answers once `release` is set, /endless never stops.
     """
 
-    def __init__(self):
+    def __init__(self, host="127.0.0.1"):
         self.received = []
         self.release = threading.Event()
         self.answers = {"/drop": lambda handler: None, "/hold": self._hold, "/endless": self._endless}
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
+        self._server = ThreadingHTTPServer((host, 0), _Handler)
         self._server.service = self
         self.port = self._server.server_port
-        self.url = f"http://127.0.0.1:{self.port}"
+        self.url = f"http://{host}:{self.port}"
         threading.Thread(target=self._server.serve_forever, args=[0.01], daemon=True).start()
 
     def answer(self, path, body="", status=200, **headers):
@@ -130,14 +175,22 @@ def warehouse(calls):
 
 
 class McpService:
-    """The warehouse over streamable HTTP. `options` go to the SDK, such as json_response=True."""
+    """The warehouse over streamable HTTP. `options` go to the SDK, such as json_response=True.
 
-    def __init__(self, **options):
-        self.calls = []
+    With `handshake` it stands for a server from before the 2026 protocol, which needs a session.
+    """
+
+    def __init__(self, handshake=False, **options):
+        self.calls, self.handshake = [], handshake
         self.server = warehouse(self.calls)
         listener = socket.create_server(("127.0.0.1", 0))
         self.url = f"http://127.0.0.1:{listener.getsockname()[1]}/mcp"
-        app = self.server.streamable_http_app(**options)
+        modern = self.server.streamable_http_app(**options)
+
+        async def app(scope, receive, send):
+            unknown = handshake and (b"mcp-method", b"server/discover") in scope.get("headers", [])
+            await (Response(status_code=400) if unknown else modern)(scope, receive, send)
+
         self._web = uvicorn.Server(uvicorn.Config(app, log_config=None, loop="asyncio", timeout_graceful_shutdown=1))
         self._thread = threading.Thread(target=self._web.run, args=[[listener]], daemon=True)
         self._thread.start()

@@ -1,0 +1,156 @@
+"""The address policy as a pure function, the client against loopback listeners, and the vault."""
+
+import asyncio
+import socket
+from contextlib import closing
+
+import httpx2
+import pytest
+from django.core.exceptions import ValidationError
+
+from agents.tools.models import Service
+from tenants import addresses, outbound, vault
+from tests.support.tool_servers import HttpService
+
+pytestmark = pytest.mark.once
+
+PRIVATE = [
+    *("127.0.0.1", "127.255.0.9", "0.0.0.0", "10.1.2.3", "172.16.0.1", "192.168.1.1", "169.254.1.1", "100.64.0.1"),
+    *("192.0.0.8", "192.0.0.100", "198.18.0.1", "224.0.0.1", "240.0.0.1", "255.255.255.255"),
+    *("::", "::1", "fe80::1%eth0", "fc00::1", "fec0::1", "ff0e::1", "2001::1", "64:ff9b:1::a00:1"),
+    *("::ffff:10.0.0.1", "::10.0.0.1", "64:ff9b::10.0.0.1", "2002:a00:1::"),
+]
+
+
+@pytest.mark.parametrize("address", PRIVATE)
+def test_what_is_not_public_is_refused(address):
+    assert not addresses.permitted(address, "")
+
+
+@pytest.mark.parametrize("address", ["93.184.216.34", "172.32.0.1", "2606:2800::1", "64:ff9b::93.184.216.34"])
+def test_what_is_public_is_permitted(address):
+    assert addresses.permitted(address, "")
+
+
+@pytest.mark.parametrize(
+    ("address", "permitted"),
+    [
+        *((each, True) for each in ("10.0.0.5", "::ffff:10.0.0.5", "192.168.7.200", "fd00::9")),
+        *((each, False) for each in ("10.0.0.6", "192.168.8.1", "::1", "127.0.0.1")),
+    ],
+)
+def test_the_owner_allows_exactly_what_is_listed(address, permitted):
+    assert addresses.permitted(address, "10.0.0.5, 192.168.7.1/24\nfd00::/8") is permitted
+
+
+@pytest.mark.parametrize("spelling", ["127.1", "2130706433", "0177.0.0.1", ""])
+def test_what_is_not_plainly_an_address_is_refused(spelling):
+    assert not addresses.permitted(spelling, "0.0.0.0/0")
+
+
+def test_a_wrong_network_is_named():
+    with pytest.raises(ValidationError, match="intranet"):
+        addresses.validate_networks("10.0.0.0/8, intranet")
+
+
+@pytest.fixture
+def http():
+    with closing(HttpService()) as service:
+        yield service
+
+
+def fetch(networks, *urls, method="GET", content=None, **options):
+    async def each():
+        async with outbound.client(networks, **options) as client:
+            return [await client.request(method, url, content=content) for url in urls][-1]
+
+    return asyncio.run(each())
+
+
+@pytest.mark.parametrize("networks", [None, "127.0.0.1"])
+@pytest.mark.parametrize("host", ["127.0.0.1", "localhost"])
+def test_an_allowed_address_gets_the_request_as_written(http, networks, host):
+    url = f"http://{host}:{http.port}/a%2Fb?q=%26"
+    echo = fetch(networks, url, method="POST", content="订单", headers={"X-Tag": "t"}).json()
+    assert (echo["target"], echo["body"], echo["headers"]["x-tag"]) == ("/a%2Fb?q=%26", "订单", "t")
+
+
+@pytest.mark.parametrize("networks", ["", "10.0.0.0/8"])
+@pytest.mark.parametrize("host", ["127.0.0.1", "localhost", "[::ffff:127.0.0.1]"])
+def test_loopback_is_refused_under_any_name(http, networks, host):
+    with pytest.raises(outbound.AddressRefused, match="platform owner can allow it"):
+        fetch(networks, f"http://{host}:{http.port}/")
+    assert http.received == []
+
+
+@pytest.mark.parametrize("host", ["127.1", "2130706433", "0x7f.0.0.1"])
+def test_old_spellings_of_loopback_are_refused(http, host):
+    with pytest.raises(httpx2.ConnectError):
+        fetch("", f"http://{host}:{http.port}/")
+    assert http.received == []
+
+
+def test_each_redirect_is_checked(http):
+    with closing(HttpService("127.0.0.2")) as other:
+        http.answer("/", status=302, location=other.url)
+        assert fetch("127.0.0.1", http.url).status_code == 302
+        with pytest.raises(outbound.AddressRefused, match=r"127\.0\.0\.2 is a private address"):
+            fetch("127.0.0.1", http.url, follow_redirects=True)
+        assert other.received == []
+        assert fetch("127.0.0.0/30", http.url, follow_redirects=True).url.port == other.port
+
+
+def test_only_the_platforms_own_requests_use_its_proxy(http, monkeypatch):
+    with closing(HttpService("127.0.0.2")) as other:
+        monkeypatch.setenv("http_proxy", http.url)
+        monkeypatch.setenv("no_proxy", "")
+        outbound._proxy_for.cache_clear()
+        fetch("127.0.0.0/30", other.url)
+        assert (len(http.received), len(other.received)) == (0, 1)
+        fetch(None, other.url)
+        assert (len(http.received), len(other.received)) == (1, 1)
+        outbound._proxy_for.cache_clear()
+
+
+def test_only_a_failure_before_sending_is_a_connect_error(http):
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        with pytest.raises(httpx2.ConnectError):
+            fetch("127.0.0.1", f"http://127.0.0.1:{held.getsockname()[1]}/")
+    with pytest.raises(httpx2.ReadError):
+        fetch("127.0.0.1", f"{http.url}/drop")
+    assert len(http.received) == 1
+    with pytest.raises(httpx2.ReadTimeout):
+        fetch("127.0.0.1", f"{http.url}/hold", timeout=httpx2.Timeout(None, read=0.05))
+
+
+def test_a_body_cut_short_is_an_error(http):
+    http.answer("/", "half", content_length=8)
+    with pytest.raises(httpx2.ReadError):
+        fetch(None, http.url)
+
+
+def test_a_sealed_secret_comes_back_and_shows_nothing():
+    first, second = vault.seal("pässword"), vault.seal("pässword")
+    assert first != second
+    assert "ssword" not in first
+    assert vault.reveal(first) == vault.reveal(second) == "pässword"
+    assert vault.seal("") == vault.reveal("") == ""
+
+
+def test_what_another_key_sealed_or_is_damaged_is_unreadable(settings):
+    sealed = vault.seal("secret")
+    for damaged in sealed[:-6], "plain", "明文":
+        with pytest.raises(vault.Unreadable):
+            vault.reveal(damaged)
+    settings.SECRET_KEY = "another"
+    with pytest.raises(vault.Unreadable, match="Enter it again"):
+        vault.reveal(sealed)
+
+
+def test_a_sealed_field_is_never_shown_and_is_kept_when_left_empty():
+    service, field = Service(), Service._meta.get_field("credential")
+    field.save_form_data(service, "secret")
+    field.save_form_data(service, "")
+    assert vault.reveal(service.credential) == "secret"
+    assert service.credential not in field.formfield().widget.render("credential", service.credential)
