@@ -7,9 +7,7 @@ import json
 import socket
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from contextvars import copy_context
 from urllib.parse import quote
 
 import psutil
@@ -23,19 +21,14 @@ from tenants import access, vault
 from tenants.errors import Unavailable
 from tenants.models import Tenant
 from tests.support.tool_servers import STDIO_COMMAND, HttpService, McpService
+from tests.support.waiting import until
 
 SECRET = 'sk-9f/2+"b7&<c41e'
 once = pytest.mark.once
 
 
-def apart(function, *arguments):
-    """On a thread of its own, as Playwright may have left an event loop running on this one."""
-    with ThreadPoolExecutor(1) as pool:
-        return pool.submit(copy_context().run, function, *arguments).result()
-
-
 def call(tool, key="key-1", **arguments):
-    return apart(asyncio.run, tool.call(tool.prepare(arguments, {}), key))
+    return asyncio.run(tool.call(tool.prepare(arguments, {}), key))
 
 
 def takes(**properties):
@@ -72,9 +65,9 @@ def http():
         yield service
 
 
-@pytest.fixture(scope="module", params=[False, True], ids=["events", "json"])
+@pytest.fixture(scope="module", params=[{"json_response": True}, {"handshake": True}], ids=["json", "session"])
 def mcp(request):
-    with closing(McpService(json_response=request.param)) as service:
+    with closing(McpService(**request.param)) as service:
         yield service
 
 
@@ -273,7 +266,7 @@ class TestHttp:
             http.release.set()
             return await held
 
-        assert apart(asyncio.run, both()) == "released"
+        assert asyncio.run(both()) == "released"
 
 
 @once
@@ -291,6 +284,7 @@ class TestMcp:
     def test_the_credential_is_sent_and_hidden(self, mcp):
         headers = json.loads(call(mcp_tool(service_at(mcp.url, kind="mcp"), "surroundings")))
         assert headers["authorization"] == "Bearer [credential]"
+        assert ("mcp-session-id" in headers) is mcp.handshake
 
     def test_a_long_result_is_cut_and_a_huge_one_is_not_read(self, mcp):
         tool = mcp_tool(service_at(mcp.url, kind="mcp"), "repeat")
@@ -328,6 +322,21 @@ class TestMcp:
         assert {name for name, value in seen.items() if value} == {"SHOP_KEY", "PATH", "HOME", "LANG"}
         assert seen["SHOP_KEY"] == "[credential]"
         assert "of-the-platform" not in seen.values()
+
+    def test_a_cancelled_call_leaves_no_process(self, tmp_path):
+        said = tmp_path / "pid"
+        command = f"sh -c 'echo $$ > {said}; exec sleep 600'"
+        tool = mcp_tool(service_at(command, kind="stdio", auth="none", secret=""), "stock")
+
+        async def cancel():
+            calling = asyncio.create_task(tool.call({}, "key"))
+            await asyncio.to_thread(until, lambda: said.exists() and said.read_text())
+            calling.cancel()
+            await calling
+
+        with pytest.raises(asyncio.CancelledError):
+            asyncio.run(cancel())
+        assert not psutil.pid_exists(int(said.read_text()))
 
     def test_a_process_that_dies_in_a_call_is_an_unknown_outcome(self):
         with pytest.raises(OutcomeUnknown):
@@ -390,12 +399,12 @@ def test_importing_from_an_mcp_server_again_keeps_the_settings(team):
     with closing(McpService()) as mcp, team.scope():
         service = actions.save_service(caller, Service(name="depot", kind="mcp", address=mcp.url))
         with pytest.raises(Unavailable, match="private address"):
-            apart(actions.import_mcp, caller, service)
+            actions.import_mcp(caller, service)
         service.tenant.allowed_networks = "127.0.0.1"
         service.tenant.save()
         mcp.server.add_tool(lambda: "theirs", name="lookup_order")
         mcp.server.add_tool(lambda: "dotted", name="bins.list")
-        added = apart(actions.import_mcp, caller, service).added
+        added = actions.import_mcp(caller, service).added
         assert {"stock", "reserve", "depot_lookup_order", "bins_list"} < set(added)
         tools = toolbox.load(added)
         assert (tools["stock"].idempotent, tools["reserve"].idempotent) == (True, False)
@@ -408,7 +417,7 @@ def test_importing_from_an_mcp_server_again_keeps_the_settings(team):
             mcp.server.remove_tool(name)
         mcp.server.add_tool(lambda item, site: "3", name="stock", description="New.")
         mcp.server.add_tool(lambda item, buyer: "done", name="reserve")
-        changes = apart(actions.import_mcp, caller, service)
+        changes = actions.import_mcp(caller, service)
 
         assert (changes.added, changes.withdrawn) == ([], ["repeat"])
         assert "reserve is disabled" in changes.notes[0]

@@ -1,5 +1,6 @@
 import asyncio
 import re
+from collections.abc import Iterable
 from copy import deepcopy
 from dataclasses import dataclass, field
 from importlib import import_module
@@ -52,6 +53,17 @@ def save_tool(caller: Caller, tool: Tool) -> Tool:
     caller.require(Role.ADMIN)
     _save(caller, tool, exclude=["service"] if tool.listed_as else [])
     return tool
+
+
+@transaction.atomic
+def set_enabled(caller: Caller, tools: Iterable[Tool], enabled: bool) -> None:
+    caller.require(Role.ADMIN)
+    for tool in tools:
+        tool.enabled = enabled
+        if enabled:
+            save_tool(caller, tool)
+        else:  # even one whose settings no longer fit
+            audit.save(caller, tool)
 
 
 def delete_tool(caller: Caller, tool: Tool) -> None:

@@ -1,6 +1,5 @@
 """Listing and calling an MCP server's tools. Each use has a connection, or a process, of its own."""
 
-import asyncio
 import json
 import logging
 import shlex
@@ -104,15 +103,14 @@ class _Visit(Generic[Result]):
             async with AsyncExitStack() as resources:
                 start = self._process if self._endpoint.kind == Kind.STDIO else self._connection
                 transport = await start(resources)
-                async with (
-                    asyncio.timeout(self._seconds),
-                    Client(transport, cache=None, validate_tool_results=False) as client,
-                ):
-                    self._sent, self._status = True, 200
-                    try:
-                        outcome.append(await use(client))
-                    except MCPError as error:
-                        outcome.append(error)
+                # asyncio's own time-out would break into the SDK's clean-up, and leave a process or a request behind.
+                with anyio.fail_after(self._seconds):
+                    async with Client(transport, cache=None, validate_tool_results=False) as client:
+                        self._sent, self._status = True, 200
+                        try:
+                            outcome.append(await use(client))
+                        except MCPError as error:
+                            outcome.append(error)
         except NotSent:
             raise
         except Exception as error:  # a server can make the SDK raise anything, wrapped in its task groups

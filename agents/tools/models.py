@@ -93,6 +93,7 @@ class Service(Owned):
     def _clean_url(self) -> None:
         try:
             url = httpx2.URL(self.address)
+            url.raw_host.decode().encode("idna")
         except (httpx2.InvalidURL, ValueError) as error:
             _refuse("address", f"This is not a URL: {error}")
         if url.scheme not in ("http", "https") or not url.host or re.search(r"[\s#{}]", self.address):

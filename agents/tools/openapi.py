@@ -8,11 +8,12 @@ from ruamel.yaml import YAML, YAMLError
 
 from agents.tools import routes, schemas
 from agents.tools.errors import Unusable
-from agents.tools.listings import Listing, Offer
+from agents.tools.listings import MOST_TOOLS, Listing, Offer
 from agents.tools.schemas import Schema
 from tenants import text
 
 SIZE_LIMIT = 10 * 2**20
+YAML_LIMIT = 2**20
 MOST_VALUES = 1_000_000
 FORM = "application/x-www-form-urlencoded"
 IGNORED_HEADERS = {"accept", "authorization", *routes.RESERVED_HEADERS}
@@ -29,6 +30,8 @@ def listing(content: bytes) -> Listing:
             found.notes.append(f"{path} was left out. {error}")
             continue
         for method in (each for each in routes.METHODS if each.lower() in item):
+            if len(found.offers) > MOST_TOOLS:
+                return found
             try:
                 operation = _Operation(document, method, path, item)
                 found.offers.append(operation.offer())
@@ -57,9 +60,12 @@ def _parse(content: bytes) -> dict[str, Any]:
 
 
 def _load(source: str) -> Any:
+    is_json = source.lstrip().startswith("{")
+    if not is_json and len(source) > YAML_LIMIT:
+        raise Unusable(f"YAML of over {YAML_LIMIT // 2**20} MB is too slow to read. Upload the document as JSON.")
     try:
         # YAML 1.2, as OpenAPI asks: under 1.1 the country code NO would be read as false.
-        return json.loads(source) if source.lstrip().startswith("{") else YAML(typ="safe", pure=True).load(source)
+        return json.loads(source) if is_json else YAML(typ="safe", pure=True).load(source)
     except json.JSONDecodeError as error:
         raise Unusable(f"The document is not valid JSON: {error}.") from None
     except (YAMLError, ValueError, TypeError) as error:
@@ -151,8 +157,7 @@ class _Operation:
         # Fields become arguments of their own where they can, so that each can be fixed or given a threshold.
         if fields and not fields.keys() & self._places.keys():
             for name, each in fields.items():
-                if not (isinstance(each, dict) and each.get("readOnly")):
-                    self._add(name, each, "body" if usable else "form", name in needed)
+                self._add(name, each, "body" if usable else "form", name in needed)
         elif usable and "body" not in self._places:
             self._add("body", schema, "whole-body", required)
         else:

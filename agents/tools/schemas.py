@@ -77,11 +77,17 @@ class Flattener:
 
 
 def _modern(schema: Schema, nullable: bool) -> Schema:
+    """OpenAPI 3.0's keywords in plain JSON Schema. What is read-only is not the caller's to send."""
     for exclusive, bound in ("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum"):
         if isinstance(schema.get(exclusive), bool) and schema.pop(exclusive) and bound in schema:
             schema[exclusive] = schema.pop(bound)
     if isinstance(schema.get("required"), bool):
         del schema["required"]
+    if isinstance(properties := schema.get("properties"), dict):
+        given = [name for name, each in properties.items() if isinstance(each, dict) and each.get("readOnly")]
+        schema["properties"] = {name: each for name, each in properties.items() if name not in given}
+        if isinstance(schema.get("required"), list):
+            schema["required"] = [name for name in schema["required"] if name not in given]
     if nullable and isinstance(schema.get("type"), str):
         schema["type"] = [schema["type"], "null"]
     return schema
@@ -124,4 +130,7 @@ _Validator = validators.extend(Draft202012Validator, {"pattern": _pattern})
 def problems(schema: Schema, arguments: dict[str, Any]) -> list[ValidationError]:
     # An argument that nobody declared could stand in for one that is fixed.
     closed = schema if "additionalProperties" in schema else schema | {"unevaluatedProperties": False}
-    return list(_Validator(closed, registry=Registry()).iter_errors(arguments))
+    try:
+        return list(_Validator(closed, registry=Registry()).iter_errors(arguments))
+    except Unresolvable as error:
+        return [ValidationError(f"The tool's own schema refers to {error.ref}, which cannot be resolved")]

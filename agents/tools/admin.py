@@ -1,0 +1,169 @@
+import json
+from typing import Any
+
+from django import forms
+from django.contrib import admin
+from django.db.models import Count, QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.template.response import TemplateResponse
+from django.urls import reverse
+from django.utils.html import format_html
+from unfold.decorators import action
+
+from agents.tools import actions, openapi
+from agents.tools.forms import DocumentForm, HandMadeToolForm, ListedToolForm
+from agents.tools.models import Approval, Auth, Kind, SampleRefund, Service, Tool
+from tenants.errors import Conflict, Unavailable
+from tenants.middleware import caller_of
+from tenants.sites import ScopedAdmin, is_owner, site
+
+
+@admin.register(Service, site=site)
+class ServiceAdmin(ScopedAdmin):
+    list_display = ["name", "kind", "address", "tool_count"]
+    search_fields = ["name", "address"]
+    actions_detail = ["import_tools"]
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Service]:
+        return super().get_queryset(request).annotate(tool_count=Count("tools"))
+
+    @admin.display(description="Tools", ordering="tool_count")
+    def tool_count(self, service: Any) -> str:
+        link = f"{reverse('admin:tools_tool_changelist')}?service__id__exact={service.pk}"
+        return format_html('<a class="text-link" href="{}">{}</a>', link, service.tool_count)
+
+    def get_fields(self, request: HttpRequest, obj: Service | None = None) -> list[str]:
+        # A page that cannot be edited would print the sealed text.
+        editable = self.has_change_permission(request, obj)
+        return ["name", "kind", "address", "auth", "auth_name", *(["credential"] if editable else [])]
+
+    def get_readonly_fields(self, request: HttpRequest, obj: Service | None = None) -> list[str]:
+        return ["kind"] if obj else []
+
+    def formfield_for_choice_field(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> Any:
+        if not is_owner(request):
+            kwargs["choices"] = [each for each in db_field.choices if each[0] not in (Kind.STDIO, Auth.VARIABLE)]
+        return super().formfield_for_choice_field(db_field, request, **kwargs)
+
+    def has_change_permission(self, request: HttpRequest, obj: Service | None = None) -> bool:
+        return super().has_change_permission(request) and (not obj or obj.kind != Kind.STDIO or is_owner(request))
+
+    def has_delete_permission(self, request: HttpRequest, obj: Service | None = None) -> bool:
+        return self.has_change_permission(request, obj)
+
+    def save_model(self, request: HttpRequest, obj: Service, form: Any, change: bool) -> None:
+        actions.save_service(caller_of(request), obj)
+
+    def delete_model(self, request: HttpRequest, obj: Service) -> None:
+        actions.delete_service(caller_of(request), obj)
+
+    def response_add(self, request: HttpRequest, obj: Service, post_url_continue: str | None = None) -> HttpResponse:
+        response = super().response_add(request, obj, post_url_continue)
+        if "_save" in request.POST and "_popup" not in request.POST:
+            return redirect("admin:tools_service_import_tools", obj.pk)
+        return response
+
+    @action(description="Import tools", url_path="import", icon="download")
+    def import_tools(self, request: HttpRequest, object_id: str) -> HttpResponse:
+        service, changes = self.get_object(request, object_id), None
+        form_class = DocumentForm if service.kind == Kind.HTTP else forms.Form
+        form = form_class(request.POST, request.FILES) if request.method == "POST" else form_class()
+        if form.is_valid():
+            try:
+                if document := form.cleaned_data.get("document"):
+                    changes = actions.import_openapi(caller_of(request), service, document.read(openapi.SIZE_LIMIT + 1))
+                else:
+                    changes = actions.import_mcp(caller_of(request), service)
+            except (Conflict, Unavailable) as refusal:
+                form.add_error(None, str(refusal))
+        context = {"title": "Import tools", "opts": self.opts, "service": service, "form": form, "changes": changes}
+        return TemplateResponse(request, "tools/import.html", site.each_context(request) | context)
+
+
+@admin.register(Tool, site=site)
+class ToolAdmin(ScopedAdmin):
+    list_display = ["name", "source", "waits", "safe_to_repeat", "usable"]
+    list_filter = ["enabled", "approval", ("service", admin.RelatedOnlyFieldListFilter)]
+    list_select_related = ["service"]
+    search_fields = ["name", "description"]
+    actions = ["enable", "disable"]
+
+    @admin.display(ordering="service__name")
+    def source(self, tool: Tool) -> str:
+        if tool.service is None:
+            return "Built-in sample"
+        where = f"{tool.method} {tool.path}" if tool.method else tool.listed_as
+        return f"{tool.service}: {where}{' (no longer offered)' if tool.withdrawn else ''}"
+
+    @admin.display(description="Approval", ordering="approval")
+    def waits(self, tool: Tool) -> str:
+        if tool.approval == Approval.ABOVE:
+            return f"When {tool.approval_argument} is above {tool.approval_threshold:,.15g}"
+        return tool.get_approval_display()
+
+    @admin.display(description="Idempotent")
+    def safe_to_repeat(self, tool: Tool) -> str:
+        return "Yes" if tool.repeatable else "No"
+
+    @admin.display(boolean=True)
+    def usable(self, tool: Tool) -> bool:
+        return tool.enabled and not tool.withdrawn
+
+    def arguments(self, tool: Tool) -> str:
+        shown = json.dumps(tool.schema, indent=2, ensure_ascii=False)
+        return format_html('<pre class="font-mono text-xs whitespace-pre-wrap">{}</pre>', shown)
+
+    def get_form(self, request: HttpRequest, obj: Tool | None = None, **kwargs: Any) -> Any:
+        kwargs["form"] = ListedToolForm if obj and obj.listed_as else HandMadeToolForm
+        return super().get_form(request, obj, **kwargs)
+
+    def get_readonly_fields(self, request: HttpRequest, obj: Tool | None = None) -> list[str]:
+        return ["source", "arguments"]
+
+    def get_fieldsets(self, request: HttpRequest, obj: Tool | None = None) -> list[Any]:
+        call = ["source", "arguments"] if obj and obj.listed_as else ["service", "method", "path", "schema", "places"]
+        rules = ["approval", ("approval_argument", "approval_threshold"), "fixed", "idempotent", "timeout"]
+        return [
+            (None, {"fields": ["name", "description", "enabled"]}),
+            ("The call", {"fields": call}),
+            ("Safeguards", {"fields": rules}),
+        ]
+
+    def formfield_for_foreignkey(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> Any:
+        return super().formfield_for_foreignkey(
+            db_field, request, queryset=Service.objects.filter(kind=Kind.HTTP), **kwargs
+        )
+
+    def has_delete_permission(self, request: HttpRequest, obj: Tool | None = None) -> bool:
+        return super().has_delete_permission(request) and not (obj and obj.service_id is None)
+
+    def save_model(self, request: HttpRequest, obj: Tool, form: Any, change: bool) -> None:
+        actions.save_tool(caller_of(request), obj)
+
+    def delete_model(self, request: HttpRequest, obj: Tool) -> None:
+        actions.delete_tool(caller_of(request), obj)
+
+    @admin.action(description="Enable", permissions=["change"])
+    def enable(self, request: HttpRequest, queryset: QuerySet[Tool]) -> None:
+        actions.set_enabled(caller_of(request), queryset, True)
+
+    @admin.action(description="Disable", permissions=["change"])
+    def disable(self, request: HttpRequest, queryset: QuerySet[Tool]) -> None:
+        actions.set_enabled(caller_of(request), queryset, False)
+
+
+@admin.register(SampleRefund, site=site)
+class SampleRefundAdmin(ScopedAdmin):
+    list_display = ["order", "amount", "reason", "created_at"]
+    fields = [*list_display, "key"]
+    search_fields = ["order"]
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return False
+
+    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False
+
+    def delete_model(self, request: HttpRequest, obj: SampleRefund) -> None:
+        actions.delete_refund(caller_of(request), obj)

@@ -1,0 +1,81 @@
+import json
+from typing import Any
+
+from django import forms
+from unfold.widgets import UnfoldAdminTextareaWidget
+
+from agents.tools import routes
+
+
+class PairsField(forms.CharField):
+    """A mapping, typed as one `argument = value` a line."""
+
+    def __init__(self, example: str, **kwargs: Any) -> None:
+        self.example = example
+        widget = UnfoldAdminTextareaWidget(attrs={"rows": 3, "placeholder": example})
+        super().__init__(required=False, widget=widget, **kwargs)
+
+    def prepare_value(self, value: Any) -> Any:
+        return "\n".join(f"{name} = {each}" for name, each in value.items()) if isinstance(value, dict) else value
+
+    def clean(self, value: Any) -> dict[str, str]:
+        pairs = {}
+        for line in filter(str.strip, super().clean(value).splitlines()):
+            name, _, each = (part.strip() for part in line.partition("="))
+            if not name or not each:
+                raise forms.ValidationError(f"Write “{line.strip()}” in the form “{self.example}”.")
+            if name in pairs:
+                raise forms.ValidationError(f"{name} is given twice.")
+            pairs[name] = each
+        return pairs
+
+    def has_changed(self, initial: Any, data: Any) -> bool:
+        return self.prepare_value(initial or {}).split() != (data or "").split()
+
+
+class SchemaField(forms.JSONField):
+    def prepare_value(self, value: Any) -> Any:
+        return value if isinstance(value, str) else json.dumps(value or {}, indent=2, ensure_ascii=False)
+
+    def to_python(self, value: Any) -> Any:
+        try:
+            schema = json.loads(value or "{}")
+            stored = json.dumps(schema, ensure_ascii=False, allow_nan=False).encode()
+        except (ValueError, RecursionError) as error:
+            raise forms.ValidationError(f"This is not JSON: {error}.") from None
+        if rb"\u0000" in stored:
+            raise forms.ValidationError("A schema cannot hold a NUL character.")
+        return schema
+
+
+class ListedToolForm(forms.ModelForm):
+    fixed = PairsField(
+        "customer_id = customer",
+        label="Fixed arguments",
+        help_text="One a line: an argument, then the key of the run's context that it comes from. "
+        "The model neither sees nor sets it.",
+    )
+
+    class Meta:
+        widgets = {"description": UnfoldAdminTextareaWidget(attrs={"rows": 3})}
+
+
+class HandMadeToolForm(ListedToolForm):
+    schema = SchemaField(
+        required=False,
+        widget=UnfoldAdminTextareaWidget(attrs={"rows": 10, "spellcheck": "false", "class": "font-mono"}),
+        help_text="A JSON Schema with a property for each argument, such as "
+        '{"properties": {"order_id": {"type": "string"}}, "required": ["order_id"]}.',
+    )
+    places = PairsField(
+        "dry_run = query",
+        help_text=f"One a line: an argument, then one of {', '.join(routes.PLACES)}. Others go to their placeholder, "
+        "or else to the JSON body of a POST, PUT or PATCH, or else to the query.",
+    )
+
+
+class DocumentForm(forms.Form):
+    document = forms.FileField(
+        label="OpenAPI document",
+        help_text="Version 3, as JSON or YAML, in one file. Calls go to the service's address, whatever it says.",
+    )
