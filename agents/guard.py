@@ -22,27 +22,25 @@ _TROUBLE = (
     r"|rate limit (?:reached|exceeded)|(?:invalid|incorrect) api key|context (?:length|deadline) exceeded"
     rf"|model not found|overloaded|{_STATUS}"
 )
-_ERROR = re.compile(
-    rf"""
-      error\ code:\ \d{{3}}(?:\ -\ .*)?
-    | (?:error:\ )?(?:http(?:/[\d.]+)?\ )?(?:error\ )?[45]\d\d[:\ -]*(?:{_STATUS})?\.?
-    | (?:{_TROUBLE})\.?
-    | \[?(?:(?:api|llm|model|http|upstream|provider)\ )?error\]?[:\ ]\ *(?:[45]\d\d[:\ -]*)?(?:{_TROUBLE})(?:[.:,][^\n]{{0,120}})?
-    | \[(?:\w+\ )?error\][^\n]*
-    | (?:[\w.]+\.)?\w*(?:api|http|connect|connection|timeout|ratelimit|authentication|server)\w*(?:error|exception)
-      (?::\ |\()[^\n]{{0,200}}
-    | (?:llm|model|api)\ (?:call|request)\ failed(?:[.:][^\n]*)?
-    | (?:error\ calling|failed\ to\ call)\ (?:the\ )?(?:llm|model|api)(?:[.:][^\n]*)?
-    | upstream\ connect\ error\ or\ disconnect[^\n]*
-    | an\ error\ occurred\ (?:during\ streaming|while\ processing\ your\ request)[^\n]{{0,120}}
-    | traceback\ \(most\ recent\ call\ last\):(?:\n[ \t][^\n]*)+\n[\w.]+(?::[^\n]*)?
-    | (?:<!doctype[^>]*>\s*)?<html.*<title>\s*[45]\d\d\b.*</html>
-    | \[?(?:错误[:：]\s*)?(?:(?:大?模型|llm|api|接口)\s*(?:调用|请求)|调用\s*(?:大?模型|llm|api)\s*)(?:失败|出错|异常|超时)\]?
-      (?:[:：][^\n]*|。)?
-    | (?:错误[:：]\s*)?(?:请求超时|连接失败|连接超时|服务不可用)。?
-    """,  # noqa: E501
-    re.IGNORECASE | re.VERBOSE | re.DOTALL,
-)
+_ERRORS = [
+    r"error code: \d{3}(?: - .*)?",
+    r"(?:error:? |http(?:/[\d.]+)? )+[45]\d\d\.?",
+    rf"(?:http(?:/[\d.]+)? )?(?:[45]\d\d[: -]+)?(?:{_TROUBLE})\.?",
+    rf"(?:\w+ )?error[: ] *(?:http )?(?:[45]\d\d[: -]*)?(?:{_TROUBLE})(?:[.:,][^\n]{{0,120}})?",
+    r"\[(?:\w+ )?error\][^\n]*",
+    r"[\w.]{0,60}(?:api|http|connect|timeout|ratelimit|authentication|server)\w{0,20}(?:error|exception)[:(][^\n]{0,200}",
+    r"https?connectionpool\([^\n]*",
+    r"(?:(?:llm|model|api) (?:call|request) failed|(?:error calling|failed to call) (?:the )?(?:llm|model|api))"
+    r"(?:[.:][^\n]*)?",
+    r"upstream connect error or disconnect[^\n]*",
+    r"an error occurred (?:during streaming|while processing your request)[^\n]{0,120}",
+    r"traceback \(most recent call last\):(?:\n[ \t][^\n]*)+\n[\w.]+(?::[^\n]*)?",
+    r"(?:<!doctype[^>]*>\s*)?<html.*<title>\s*[45]\d\d\b.*</html>",
+    r"\[?(?:错误[:：]\s*)?(?:(?:大?模型|llm|api)\s*(?:调用|请求)|调用\s*(?:大?模型|llm|api)\s*)(?:失败|出错|异常|超时)\]?"
+    r"(?:[:：][^\n]*|。)?",
+    r"(?:错误[:：]\s*)?(?:请求超时|连接失败|连接超时|服务不可用)。?",
+]
+_ERROR = re.compile("|".join(f"(?:{pattern})" for pattern in _ERRORS), re.IGNORECASE | re.DOTALL)
 
 
 def check(output: str) -> None:

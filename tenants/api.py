@@ -6,11 +6,12 @@ from contextlib import ExitStack
 from typing import Any, TypeVar
 
 import pydantic
+import pydantic_core
 from django.contrib.auth.models import AnonymousUser
 from django.http import HttpRequest, JsonResponse
 from django.http.response import HttpResponseBase
 from drf_spectacular.extensions import OpenApiAuthenticationExtension
-from rest_framework import authentication, exceptions, pagination, permissions, serializers, views, viewsets
+from rest_framework import authentication, exceptions, pagination, parsers, permissions, serializers, views, viewsets
 from rest_framework.request import Request
 from rest_framework.response import Response
 
@@ -36,6 +37,16 @@ class KeyScheme(OpenApiAuthenticationExtension):
 
     def get_security_definition(self, auto_schema: Any) -> dict[str, str]:
         return {"type": "http", "scheme": "bearer"}
+
+
+class JsonParser(parsers.JSONParser):
+    """The standard one overflows the stack on deep nesting."""
+
+    def parse(self, stream: Any, media_type: str | None = None, parser_context: Any = None) -> Any:
+        try:
+            return pydantic_core.from_json(stream.read(), allow_inf_nan=False)
+        except ValueError as error:
+            raise Invalid.field("body", f"Invalid JSON: {error}.") from None
 
 
 class Problem(pydantic.BaseModel):
@@ -81,6 +92,7 @@ def parse(contract: type[Contract], request: Request) -> Contract:
 class TenantViewSet(viewsets.GenericViewSet):
     """Any member's key may read. Writes go through actions, which check the role."""
 
+    parser_classes: Any = [JsonParser]
     authentication_classes = [KeyAuthentication]
     permission_classes = [permissions.AllowAny]
     pagination_class: type[Pages] | None = Pages

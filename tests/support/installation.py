@@ -1,19 +1,29 @@
 """A real installation, started and used through its commands as a user would."""
 
 import os
+import sqlite3
 import subprocess
 import sys
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
 import httpx2
 import psutil
+import psycopg
 
 from tests.support.client import Client
 from tests.support.services import free_port
 from tests.support.waiting import until
 
 ROOT = Path(__file__).resolve().parents[2]
+
+
+def gone(processes):
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            if process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+                return False
+    return True
 
 
 class Installation:
@@ -63,6 +73,29 @@ class Installation:
             with suppress(psutil.NoSuchProcess):
                 found += [process, *process.children(recursive=True)] if process.poll() is None else []
         return found
+
+    def cluster(self, kind="shifts"):
+        """The main process of each cluster of that kind, which is the one that leads its group."""
+        found = []
+        for process in self.family():
+            with suppress(psutil.NoSuchProcess, ProcessLookupError):
+                if process.cmdline()[-1:] == [kind] and os.getpgid(process.pid) == process.pid:
+                    found.append(process)
+        return found
+
+    def sql(self, query, *parameters):
+        """Look into the database from outside."""
+        if url := self.env.get("DATABASE_URL"):
+            with psycopg.connect(url) as connection:
+                return connection.execute(query.replace("?", "%s"), parameters).fetchall()
+        with closing(sqlite3.connect(self.home / "tutti.sqlite3", timeout=30)) as connection, connection:
+            return connection.execute(query, parameters).fetchall()
+
+    def workers(self, busy):
+        """The processes of the shifts that hold runs, or of those that hold none."""
+        holds = "EXISTS (SELECT 1 FROM orchestration_run WHERE shift_id = shift.id)"
+        pids = self.sql(f"SELECT pid FROM orchestration_shift shift WHERE {'' if busy else 'NOT'} {holds}")
+        return [process for process in self.family() if (process.pid,) in pids]
 
     def kill(self):
         for process in self.family():
