@@ -3,18 +3,22 @@ from pathlib import Path
 
 from django.db import IntegrityError
 
-from agents.models import ASSISTANT, PLANNER, Agent
+from agents.models import ASSISTANT, PLANNER, Agent, Budget
 from tenants import audit
 from tenants.access import Caller
+from tenants.actions import DEFAULT_TENANT
 from tenants.errors import Conflict, Invalid
-from tenants.models import Role
+from tenants.models import Role, Tenant
 
 PERMANENT = (ASSISTANT, PLANNER)
+FIRST_CEILING = 2_000_000  # tokens a month on the platform's provider
 
 
 def furnish(caller: Caller) -> None:
     with Path(__file__).with_name("builtin.toml").open("rb") as file:
         Agent.objects.bulk_create(Agent(name=name, **card) for name, card in tomllib.load(file).items())
+    if Tenant.objects.get(pk=caller.tenant_id).slug != DEFAULT_TENANT:
+        Budget.objects.create(kind=Budget.Kind.PLATFORM, max_tokens=FIRST_CEILING)
 
 
 def save_agent(caller: Caller, agent: Agent) -> Agent:

@@ -13,6 +13,8 @@ from tenants.sites import ScopedAdmin, site
 
 class AgentForm(forms.ModelForm):
     capabilities = PhrasesField(help_text="With commas between them. Tasks are assigned by matching these.")
+    tools = PhrasesField(help_text="The only tools that it may call, with commas between them.")
+    knowledge = PhrasesField(help_text="The collections that it searches, with commas between them.")
 
 
 @admin.register(Agent, site=site)

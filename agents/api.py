@@ -5,8 +5,14 @@ from agents.models import Agent
 from tenants.api import NamedViewSet, StrictSerializer
 
 
+def _names() -> serializers.ListField:
+    return serializers.ListField(child=serializers.CharField(max_length=100), max_length=100, required=False)
+
+
 class AgentSerializer(StrictSerializer):
-    capabilities = serializers.ListField(child=serializers.CharField(max_length=100), max_length=100, required=False)
+    capabilities = _names()
+    tools = _names()
+    knowledge = _names()
 
     class Meta:
         model = Agent

@@ -18,12 +18,23 @@ class Card:
     instructions: str = ""
     capabilities: tuple[str, ...] = ()
     priority: int = 100
+    provider: str = ""
     model: str = ""
+    fallback_provider: str = ""
+    fallback_model: str = ""
     temperature: float | None = None
+    tools: tuple[str, ...] = ()
+    max_turns: int = 8
+    knowledge: tuple[str, ...] = ()
+    memory: bool = False
+    reflections: int = 0
+    critic: str = ""
+    cache: bool = False
     takes_tasks: bool = True
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "capabilities", tuple(self.capabilities))  # stored as a list
+        for name in "capabilities", "tools", "knowledge":
+            object.__setattr__(self, name, tuple(getattr(self, name)))  # stored as lists
 
 
 Cards = dict[str, Card]  # by name, in priority order

@@ -1,12 +1,24 @@
 class Failure(Exception):
     """A step did not succeed, for a reason that its message gives to a person.
 
-    With `retry` the engine tries again after a back-off, or after `wait` seconds if that is given.
-    `advice` is stored and handed to the next attempt, so that it does not send the same request.
+    With `tries` above one the engine tries again, after a back-off or after `wait` seconds, until the step has failed
+    that many times. `advice` is stored and handed to the next attempt, so that it does not send the same request.
     """
 
-    def __init__(self, message: str, *, retry: bool = False, wait: float | None = None, advice: str = "") -> None:
+    def __init__(self, message: str, *, tries: int = 1, wait: float | None = None, advice: str = "") -> None:
         super().__init__(message)
-        self.retry = retry
+        self.tries = tries
         self.wait = wait
         self.advice = advice
+
+
+class Later(Failure):
+    """Nothing was tried, so nothing failed: come back after `wait` seconds."""
+
+
+class Pause(Failure):
+    """Only a person can remove the obstacle. The run pauses with this cause, and the step runs again on resuming."""
+
+    def __init__(self, message: str, *, reason: str = "") -> None:
+        super().__init__(message)
+        self.reason = reason

@@ -1,112 +1,131 @@
-"""One exchange with a model. Every call that Tutti makes goes through `complete`."""
+"""A turn with a model, as a stored step. Every chat call that Tutti makes goes through `turn`."""
 
-import time
+import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from contextlib import suppress
 from typing import Any, TypeVar
 
-import openai
 import orjson
+import pydantic
 
-from agents import providers, replies
+from agents import breakers, cache, exchange, prices, prompts, providers, replies
 from agents.cards import Card
-from agents.errors import Failure
-from agents.runtime import Runtime, Spend
-from tenants.text import clean
+from agents.errors import Failure, Later
+from agents.runtime import Attempt, Demand, Runtime
+from agents.streams import Reply
+from agents.supply import Endpoint
+from tenants import database
+from tenants.errors import Invalid
+from tenants.text import storable
 
-MAX_REPLY_CHARACTERS = 4_000_000
-SHORTER = "Your last reply was cut off for its length. Give a complete reply that is much shorter."
+ADVICE_TOKENS = 1500
+QUOTED_CHARACTERS = 2000
 
 Message = dict[str, Any]
 Value = TypeVar("Value")
+Contract = TypeVar("Contract", bound=pydantic.BaseModel)
 
 
-@dataclass(frozen=True, slots=True)
-class Reply:
-    text: str
-    reasoning: str
-
-
-class _Collector:
-    """Puts a reply together from its chunks."""
-
-    def __init__(self, runtime: Runtime) -> None:
-        self.answer = replies.LiveAnswer(runtime.stream)
-        self.reasoning: list[str] = []
-        self.finish_reason: str | None = None
-        self.usage: dict[str, Any] = {}
-        self.characters = 0
-
-    def add(self, chunk: Any) -> None:
-        self.usage = chunk.get("usage") or self.usage
-        for choice in chunk.get("choices") or ():
-            part = choice.get("delta") or choice.get("message") or {}
-            self.finish_reason = choice.get("finish_reason") or self.finish_reason
-            if text := part.get("content"):
-                self.characters += len(text)
-                self.answer.add(text)
-            if thought := part.get("reasoning_content") or part.get("reasoning"):
-                self.characters += len(thought)
-                self.reasoning.append(thought)
-        if self.characters > MAX_REPLY_CHARACTERS:
-            raise Failure(f"The model's reply passed the limit of {MAX_REPLY_CHARACTERS:,} characters.", advice=SHORTER)
-
-    def spend(self, model: str, request: bytes, seconds: float) -> Spend:
-        counts = self.usage.get("prompt_tokens"), self.usage.get("completion_tokens")
-        if isinstance(counts[0], int) and isinstance(counts[1], int):
-            return Spend(model, counts[0], counts[1], False, seconds)
-        return Spend(model, len(request) // 4 + 1, self.characters // 4 + 1, True, seconds)
-
-
-async def complete(card: Card, messages: list[Message], runtime: Runtime, **options: Any) -> Reply:
-    """Stream one reply to the runtime and record what it cost, even if it fails or is cancelled part-way."""
-    endpoint = providers.platform()
-    model = card.model or await providers.default_model(endpoint)
-    body = {"model": model, "messages": messages, "stream": True, "stream_options": {"include_usage": True}, **options}
+async def turn(
+    runtime: Runtime, name: str, card: Card, messages: list[Message], finish: Callable[[Reply], str], **options: Any
+) -> str:
+    """`messages` start with the system's. `finish` gives what to store, or raises a Failure to refuse the reply."""
     if card.temperature is not None:
-        body["temperature"] = card.temperature
-    request, reply, began = orjson.dumps(body), _Collector(runtime), time.monotonic()
+        options["temperature"] = card.temperature
+
+    async def prepare(failures: int) -> Demand:
+        endpoint, model = await _choose(runtime, card, failures)
+        tokens = len(orjson.dumps([messages, options])) // 3 + ADVICE_TOKENS * bool(failures)
+        price = endpoint.prices.get(model) or await prices.listed(endpoint.base_url, model)
+        return Demand(endpoint, model, tokens, price, failures)
+
+    async def body(attempt: Attempt) -> str:
+        assert attempt.demand
+        system, *rest = messages
+        advised = [system | {"content": f"{system['content']}\n\n{attempt.advice}"}, *rest]
+        request = {"messages": advised if attempt.advice else messages, **options}
+        digest = card.cache and cache.digest(attempt.demand, request)
+        with suppress(*database.OUTAGES):
+            if digest and (kept := await database.shared.call(cache.find, runtime.tenant_id, digest)):
+                attempt.tell("agent.cached", {"agent": card.name})
+                return finish(kept)
+        reply = await _send(runtime, request, attempt)
+        result = finish(reply)
+        with suppress(*database.OUTAGES):
+            if digest:
+                await database.shared.call(cache.keep, runtime.tenant_id, digest, reply)
+        return result
+
+    return await runtime.step(name, body, prepare=prepare)
+
+
+async def _choose(runtime: Runtime, card: Card, failures: int) -> tuple[Endpoint, str]:
+    """The card's model, or its fallback while that one's breaker is open and for a last try."""
+    choices = [(card.provider, card.model)]
+    if card.fallback_provider or card.fallback_model:
+        choices.insert(failures < providers.TRIES - 1, (card.fallback_provider or card.provider, card.fallback_model))
+    wait = math.inf
+    for provider, named in choices:
+        endpoint = runtime.supply.endpoint(provider)
+        model = named or await providers.default_model(endpoint)
+        if not (left := breakers.of(runtime.tenant_id, endpoint, model).seconds_left):
+            return endpoint, model
+        wait = min(wait, left)
+    raise Later(f"The model has failed too often just now, so this waits {wait:.0f} seconds for it.", wait=wait)
+
+
+async def _send(runtime: Runtime, request: dict[str, Any], attempt: Attempt) -> Reply:
+    assert attempt.demand
+    breaker = breakers.of(runtime.tenant_id, attempt.demand.endpoint, attempt.demand.model)
+    show = (lambda *_, **__: None) if "response_format" in request else attempt.stream
     try:
-        # `post` with plain dicts takes a third less CPU than `chat.completions.create`.
-        stream = await providers.client(endpoint).post(
-            "/chat/completions", content=request, cast_to=object, stream=True, stream_cls=openai.AsyncStream[object]
-        )
-        async with stream:
-            if stream.response.headers.get("content-type", "").startswith("application/json"):  # it cannot stream
-                reply.add(orjson.loads(await stream.response.aread()))
-            else:
-                async for chunk in stream:
-                    reply.add(chunk)
-    except openai.OpenAIError as error:
-        raise endpoint.explain(error) from None
-    except (ValueError, TypeError, AttributeError) as error:
-        raise Failure(f"The model server's reply is not in the OpenAI protocol: {error}", retry=True) from None
-    finally:
-        if reply.characters or reply.usage:
-            runtime.record(reply.spend(model, request, time.monotonic() - began))
-    _check_finish(reply.finish_reason, runtime.advice)
-    return Reply(clean(replies.without_reasoning(reply.answer.raw)).strip(), clean("".join(reply.reasoning)))
+        reply = await exchange.send(request, attempt, show)
+    except Failure as failure:
+        breaker.record(isinstance(failure, providers.ProviderFault))
+        raise
+    breaker.record(False)
+    return reply
 
 
-def _check_finish(reason: str | None, advice: str) -> None:
-    if reason is None:
-        raise Failure("The model's reply broke off before its end.", retry=True)
-    if reason == "length":
-        # Each retry must differ from the request before it, or it would be cut in the same place.
-        firmer = f"{advice} Shorter still." if advice.startswith(SHORTER) else SHORTER
-        message = "The model's reply was cut off at its length limit. Ask for less, or use a larger model."
-        raise Failure(message, retry=True, wait=0, advice=firmer)
-    if reason == "content_filter":
-        raise Failure("The model's provider withheld the reply (content filter).")
+async def json_reply(
+    runtime: Runtime,
+    name: str,
+    card: Card,
+    messages: list[Message],
+    schema: dict[str, Any],
+    validate: Callable[[Any], Value],
+) -> Value:
+    """A reply that `validate` accepts. Its complaints go back to the model, for up to three tries in all."""
+
+    def checked(value: Any) -> str:
+        try:
+            validate(value := storable(value))
+        except pydantic.ValidationError as error:
+            raise ValueError(str(Invalid.from_pydantic(error))) from None
+        return orjson.dumps(value).decode()
+
+    def finish(reply: Reply) -> str:
+        text = reply.text or reply.reasoning  # some servers file it all as reasoning: it counts only if it fits
+        try:
+            return replies.find_json(text, checked)
+        except ValueError as error:
+            errors = str(error)[:QUOTED_CHARACTERS]
+            advice = prompts.render("mend", reply=text[:QUOTED_CHARACTERS], errors=errors)
+            message = f"The model's reply does not have the expected form. {errors[:500]}"
+            raise Failure(message, tries=providers.TRIES, wait=0, advice=advice) from None
+
+    shape = {"type": "json_schema", "json_schema": {"name": "reply", "schema": schema}}
+    return validate(orjson.loads(await turn(runtime, name, card, messages, finish, response_format=shape)))
 
 
 async def structured(
-    card: Card, messages: list[Message], runtime: Runtime, schema: dict[str, Any], validate: Callable[[Any], Value]
-) -> Value:
-    shape = {"type": "json_schema", "json_schema": {"name": "reply", "schema": schema}}
-    reply = await complete(card, messages, runtime, response_format=shape)
-    try:
-        # Some servers file the whole reply under reasoning. It counts only if it has the shape asked for.
-        return replies.find_json(reply.text or reply.reasoning, validate)
-    except ValueError as error:
-        raise Failure(f"The model's reply does not have the expected form. {error}") from None
+    runtime: Runtime, name: str, card: Card, prompt: str, contract: type[Contract], context: Any = None
+) -> Contract:
+    """The card's answer to a prompt, in a pydantic contract's form. Its validators get `context`."""
+    schema = contract.model_json_schema()
+    # In the prompt as well, for the servers that refuse or ignore `response_format`.
+    system = prompts.render("structured", instructions=card.instructions, schema=orjson.dumps(schema).decode())
+    messages = [{"role": "system", "content": system}, {"role": "user", "content": prompt}]
+    return await json_reply(
+        runtime, name, card, messages, schema, lambda value: contract.model_validate(value, context=context)
+    )

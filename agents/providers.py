@@ -1,42 +1,56 @@
-"""Where models are served, and the clients that reach them."""
+"""The clients that reach model servers, and what their errors mean."""
 
 import asyncio
-from dataclasses import dataclass, field
-from functools import cache
+from contextlib import suppress
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
+from typing import Any
 
 import httpx2
 import openai
 from django.conf import settings
 
 from agents.errors import Failure
-from tenants import outbound
+from agents.supply import PLATFORM, Endpoint
+from tenants import outbound, vault
+
+TRIES = 3
+RATE_LIMITED_TRIES = 8
+LONGEST_WAIT_SECONDS = 3600
 
 
-@dataclass(frozen=True, slots=True)
-class Endpoint:
-    base_url: str
-    api_key: str = field(repr=False)
-    model: str  # for cards that name none; empty to ask the server
-    concurrency: int
+class ProviderFault(Failure):
+    """The provider failed, as against refusing what it was sent. Only these count toward its circuit breaker."""
 
-    def explain(self, error: openai.OpenAIError) -> Failure:
-        """Say what went wrong and whether trying again could help, without the key or the server's address."""
-        if isinstance(error, openai.APIConnectionError):
-            return Failure("The model server could not be reached, or dropped the connection.", retry=True)
-        body = getattr(error, "body", None)
-        said = str(body.get("message") or body if isinstance(body, dict) else body or error)
-        said = (said.replace(self.api_key, "[key]") if len(self.api_key) > 6 else said)[:500]
-        if not isinstance(error, openai.APIStatusError):
-            return Failure(f"The model server reported an error: {said}", retry=True)
-        status = error.status_code
-        if status == 401:  # servers quote parts of the key in this message
-            return Failure("The model server refused the API key (HTTP 401). Check the key, then retry the run.")
-        return Failure(f"The model server answered HTTP {status}: {said}", retry=status in (408, 429) or status >= 500)
+    def __init__(self, message: str, wait: float | None = None) -> None:
+        super().__init__(message, tries=TRIES, wait=wait)
 
 
-@cache
-def platform() -> Endpoint:
-    return Endpoint(settings.MODEL_URL, settings.MODEL_KEY, settings.MODEL_NAME, settings.MODEL_CONCURRENCY)
+class _TenantClient(openai.AsyncOpenAI):
+    @property
+    def default_headers(self) -> dict[str, Any]:
+        # The stock client adds the platform's organisation, project and custom headers from the environment.
+        kind = "application/json"
+        return {"Accept": kind, "Content-Type": kind, "User-Agent": "Tutti", "Authorization": f"Bearer {self.api_key}"}
+
+
+def key_of(endpoint: Endpoint) -> str:
+    try:
+        key = settings.MODEL_KEY if endpoint.identity == PLATFORM else vault.reveal(endpoint.sealed_key)
+    except vault.Unreadable as error:
+        raise Failure(str(error)) from None
+    return key or "none"  # given no key, the client would take the platform's from the environment
+
+
+def connect(endpoint: Endpoint) -> openai.AsyncOpenAI:
+    """A client for the caller to close."""
+    return (openai.AsyncOpenAI if endpoint.identity == PLATFORM else _TenantClient)(
+        base_url=endpoint.base_url,
+        api_key=key_of(endpoint),
+        http_client=outbound.client(endpoint.allowed_networks),
+        max_retries=0,  # the engine retries, and stores each attempt
+        timeout=httpx2.Timeout(None, connect=30),  # the task's own time-out bounds the rest
+    )
 
 
 _clients: dict[Endpoint, openai.AsyncOpenAI] = {}
@@ -44,14 +58,9 @@ _only_models: dict[Endpoint, str] = {}
 
 
 def client(endpoint: Endpoint) -> openai.AsyncOpenAI:
+    """The shift's lasting client."""
     if endpoint not in _clients:
-        _clients[endpoint] = openai.AsyncOpenAI(
-            base_url=endpoint.base_url,
-            api_key=endpoint.api_key or "none",
-            http_client=outbound.client(None),
-            max_retries=0,  # the engine retries, and stores each attempt
-            timeout=httpx2.Timeout(None, connect=30),  # the task's own time-out bounds the rest
-        )
+        _clients[endpoint] = connect(endpoint)
     return _clients[endpoint]
 
 
@@ -60,17 +69,60 @@ async def close_clients() -> None:
     _clients.clear()
 
 
+def said_by(error: openai.OpenAIError) -> str:
+    body = getattr(error, "body", None)
+    return str(body.get("message") or body if isinstance(body, dict) else body or error)
+
+
+def explain(endpoint: Endpoint, error: openai.OpenAIError) -> Failure:
+    """Say what went wrong and whether trying again could help, without the key or the server's address."""
+    if isinstance(error.__cause__, outbound.AddressRefused):
+        return Failure(f"The provider {endpoint.name}: {error.__cause__}")
+    if isinstance(error, openai.APIConnectionError):
+        return ProviderFault("The model server could not be reached, or dropped the connection.")
+    key = key_of(endpoint)
+    said = (said_by(error).replace(key, "[key]") if key != "none" else said_by(error))[:500]
+    if not isinstance(error, openai.APIStatusError):
+        return ProviderFault(f"The model server reported an error: {said}")
+    status = error.status_code
+    message, wait = f"The model server answered HTTP {status}: {said}", _retry_after(error.response.headers)
+    if status == 401:  # servers quote parts of the key in this message
+        return Failure("The model server refused the API key (HTTP 401). Check the key, then retry the run.")
+    if status == 402 or "insufficient_quota" in (error.code, error.type):
+        return Failure(f"The provider's account has no credit left. Add some, then retry the run. It said: {said}")
+    if status == 429:
+        return Failure(message, tries=RATE_LIMITED_TRIES, wait=wait)
+    return ProviderFault(message, wait) if status == 408 or status >= 500 else Failure(message)
+
+
+def _retry_after(headers: httpx2.Headers) -> float | None:
+    value, seconds = headers.get("retry-after", ""), None
+    with suppress(ValueError, TypeError):
+        seconds = (parsedate_to_datetime(value) - datetime.now(UTC)).total_seconds()
+    with suppress(ValueError):
+        seconds = float(value)
+    return None if seconds is None else min(LONGEST_WAIT_SECONDS, max(0, seconds))
+
+
+async def list_models(endpoint: Endpoint, through: openai.AsyncOpenAI) -> list[str]:
+    try:
+        async with asyncio.timeout(20):
+            return sorted(model.id for model in (await through.models.list()).data or [])
+    except (openai.NotFoundError, AttributeError, TypeError, ValueError):
+        raise Failure("The model server lists no models. Check its address, or name the model.") from None
+    except openai.OpenAIError as error:
+        raise explain(endpoint, error) from None
+    except TimeoutError:
+        raise ProviderFault("The model server did not list its models in time.") from None
+
+
 async def default_model(endpoint: Endpoint) -> str:
     if endpoint.model:
         return endpoint.model
     if endpoint not in _only_models:
-        try:
-            names = sorted(model.id for model in (await client(endpoint).models.list()).data or [])
-        except openai.NotFoundError:
-            raise Failure("The model server lists no models. Check OPENAI_BASE_URL, or set TUTTI_MODEL.") from None
-        except openai.OpenAIError as error:
-            raise endpoint.explain(error) from None
+        names = await list_models(endpoint, client(endpoint))
         if len(names) != 1:
-            raise Failure(f"Set TUTTI_MODEL to one of the server's models: {', '.join(names) or 'it has none'}.")
+            setting = f"the model of the provider {endpoint.name}" if endpoint.name else "TUTTI_MODEL"
+            raise Failure(f"Set {setting} to one of the server's models: {', '.join(names) or 'it has none'}.")
         _only_models[endpoint] = names[0]
     return _only_models[endpoint]

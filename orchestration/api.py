@@ -13,7 +13,7 @@ from rest_framework.utils.urls import replace_query_param
 
 from orchestration import events, queries, reports
 from orchestration.actions import control, setup, starting
-from orchestration.contracts import Empty, Fork, NewRun
+from orchestration.contracts import Contract, Empty, Fork, NewRun, Resume
 from orchestration.models import Preset, Run, Status
 from tenants import api
 from tenants.errors import NotFound
@@ -41,14 +41,15 @@ class EventPage(pydantic.BaseModel):
     next: str | None
 
 
-def _control(name: str, summary: str) -> Callable[..., Response]:
+def _control(name: str, summary: str, body: type[Contract] = Empty) -> Callable[..., Response]:
     def view(self: "RunViewSet", request: Request, id: UUID) -> Response:
-        api.parse(Empty, request)
-        control.BY_NAME[name](self.caller, id)
+        control.BY_NAME[name](self.caller, id, **api.parse(body, request).model_dump())
         return Response(reports.of_run(id))
 
     view.__name__ = name
-    described = extend_schema(summary=summary, request=None, responses={200: RunBody, **REFUSALS})
+    described = extend_schema(
+        summary=summary, request=body if body.model_fields else None, responses={200: RunBody, **REFUSALS}
+    )
     return described(action(["post"], detail=True)(view))
 
 
@@ -103,7 +104,7 @@ class RunViewSet(api.TenantViewSet):
         return Response({"results": page[: events.PAGE], "next": more or None})
 
     pause = _control("pause", "Let calls in flight finish, and start no more")
-    resume = _control("resume", "Carry on from a pause")
+    resume = _control("resume", "Carry on from a pause", Resume)
     cancel = _control("cancel", "Drop calls in flight and end the run for good")
     retry = _control("retry", "Run again the tasks that did not succeed")
 

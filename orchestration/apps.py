@@ -8,5 +8,5 @@ class OrchestrationConfig(AppConfig):
 
     def ready(self) -> None:
         import_module("tenants.actions").furnishers.append(import_module("orchestration.actions.setup").furnish)
-        for name in "chat", "orchestrate":
+        for name in "chat", "knowledge", "orchestrate":
             import_module("orchestration.workflows").register(name, "orchestration.planned.workflow")

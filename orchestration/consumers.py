@@ -1,7 +1,17 @@
+from dataclasses import replace
+from typing import Literal
 from urllib.parse import parse_qsl
+from uuid import UUID
 
+import pydantic
+
+from approvals import contracts, feed
 from orchestration import queries, watcher
+from orchestration.actions import deciding
+from tenants import api, database, scope
+from tenants.access import Caller
 from tenants.consumers import TenantConsumer
+from tenants.errors import Invalid, Refused
 
 
 class RunConsumer(TenantConsumer):
@@ -16,3 +26,35 @@ class RunConsumer(TenantConsumer):
         async for page in watcher.follow(self.caller.tenant_id, self.run_id, self.cursor):
             for event in page:
                 await self.send_json(event)
+
+
+class SocketBallot(contracts.Ballot):
+    type: Literal["decision"]
+    approval: UUID
+
+
+class ApprovalsConsumer(TenantConsumer):
+    """Pushes the tenant's requests and takes decisions. Only a refusal is answered directly: the rest is pushed."""
+
+    async def feed(self) -> None:
+        async for message in feed.follow(self.caller.tenant_id):
+            await self.send_json(message)
+
+    async def receive(self, text_data: str | None = None, bytes_data: bytes | None = None) -> None:
+        ballot = None
+        try:
+            try:
+                ballot = SocketBallot.model_validate_json(text_data or bytes_data or "")
+            except pydantic.ValidationError as error:
+                raise Invalid.from_pydantic(error) from None
+            # Signed in afresh: a key revoked a moment ago must not decide.
+            await database.shared.call(_decide, replace(await self.sign_in(), via="socket"), ballot)
+        except (Refused, *database.OUTAGES) as error:
+            refusal = api.as_refusal(error)
+            about = {"type": "error", "approval": ballot and ballot.approval, "status": refusal.status}
+            await self.send_json(about | refusal.body())
+
+
+def _decide(caller: Caller, ballot: SocketBallot) -> None:
+    with scope.tenant(caller.tenant_id):
+        deciding.decide(caller, ballot.approval, ballot)

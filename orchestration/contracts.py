@@ -1,11 +1,11 @@
 """What callers send. The API, the console, presets and the command line are all checked against these."""
 
-import math
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
+from uuid import UUID
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, JsonValue, StringConstraints
 
-from tenants.text import Clean, clean
+from tenants.text import Clean, storable
 
 MAX_INPUT = 2_000_000
 MAX_TASKS = 2000
@@ -26,21 +26,10 @@ def _no_slash(text: str) -> str:
     return text
 
 
-def _storable(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {clean(key): _storable(inner) for key, inner in value.items()}
-    if isinstance(value, list):
-        return [_storable(inner) for inner in value]
-    if isinstance(value, float) and not math.isfinite(value):
-        raise ValueError("Numbers must be finite")
-    if isinstance(value, int) and value.bit_length() > 63:
-        raise ValueError("Send a whole number this large as a string")
-    return clean(value) if isinstance(value, str) else value
-
-
 Name = Annotated[str, StringConstraints(max_length=100), Clean, AfterValidator(_not_blank)]
 TaskId = Annotated[Name, AfterValidator(_no_slash)]
 Prose = Annotated[str, StringConstraints(max_length=MAX_INPUT), Clean]
+TokenLimit = Annotated[int, Field(ge=1, le=10**15, strict=True)]
 
 
 class Contract(BaseModel):
@@ -53,6 +42,7 @@ class PlanTask(Contract):
     capabilities: list[Name] = Field(default_factory=list, max_length=100)
     instruction: Prose = ""
     depends_on: list[Name] = Field(default_factory=list, max_length=MAX_TASKS)
+    approval: bool = Field(False, strict=True, description="Hold this task for a person before it starts.")
 
 
 class Options(Contract):
@@ -65,13 +55,17 @@ class Options(Contract):
     hint: Annotated[str, StringConstraints(max_length=10_000), Clean] = Field("", description="For the planner.")
     merge: Merge = "concat"
     task_timeout: float = Field(DEFAULT_TASK_TIMEOUT, gt=0, le=86_400, strict=True, description="Seconds.")
+    approval: bool = Field(False, strict=True, description="Hold the run for a person before the merge.")
+    stack: Literal["python", "java"] = Field("python", description="For the teams.")
 
 
 class Settings(Options):
     """What a preset may hold."""
 
+    max_tokens: TokenLimit | None = Field(None, description="The run's whole budget. Running out pauses it.")
+    project: UUID | None = Field(None, description="The project that its artifacts and spending belong to.")
     workflow: Name = Field("auto", description="`auto` lets the router choose.")
-    context: Annotated[dict[str, JsonValue], AfterValidator(_storable)] = Field(
+    context: Annotated[dict[str, JsonValue], AfterValidator(storable)] = Field(
         default_factory=dict, description="Your own keys and values, shown to the agents."
     )
     tasks: list[PlanTask] | None = Field(
@@ -84,12 +78,17 @@ class NewRun(Settings):
 
     input: Annotated[Prose, AfterValidator(_not_blank)]
     preset: Name | None = None
+    continues: UUID | None = Field(None, description="An ended run whose conversation this one carries on.")
 
 
 class Fork(Contract):
     task: TaskId = Field(description="This task and those that depend on it run again.")
     instruction: Prose | None = None
     agent: Name | None = None
+
+
+class Resume(Contract):
+    max_tokens: TokenLimit | None = Field(None, description="A new budget for the whole run.")
 
 
 class Empty(Contract):

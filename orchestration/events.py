@@ -8,6 +8,7 @@ from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
+from approvals.models import Approval
 from orchestration import hints
 from orchestration.models import Event, Run, Status
 
@@ -22,6 +23,14 @@ def add(run: Run, type: str, data: dict[str, Any], task: str = "") -> None:
     run.save(update_fields=["seq"])
     Event.objects.bulk_create([Event(run=run, seq=run.seq, type=type, task=task, data=data, at=timezone.now())])
     transaction.on_commit(partial(hints.send, hints.WATCHERS, [run.id]))
+
+
+def add_for_approval(run: Run, approval: Approval) -> None:
+    data = {"approval": str(approval.id), "kind": approval.kind, "title": approval.title, "status": approval.status}
+    if approval.status == Approval.Status.PENDING:
+        add(run, "approval.requested", data, approval.task)
+    else:
+        add(run, "approval.decided", data | {"by": approval.decided_by, "comment": approval.comment}, approval.task)
 
 
 def of_ending(status: Status, output: str, error: str) -> list[Draft]:

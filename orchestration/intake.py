@@ -1,15 +1,20 @@
-"""Turning a request into a run's row: preset, route, the caller's plan and its agents. Nothing is written here."""
+"""Turning a request into a run's row: preset, route, the caller's plan and its agents."""
 
 from functools import cached_property
 from typing import Any
 
 import pydantic
+from django.db.models import Exists, Q
 from django.db.models.functions import Now
 
 from agents import cards
+from agents.knowledge import sample
+from agents.knowledge.models import Document
+from agents.models import Budget
+from artifacts.models import Project
 from orchestration import plans, router, workflows
 from orchestration.contracts import NewRun, Options, Settings
-from orchestration.models import Preset, RoutingRule, Run
+from orchestration.models import ENDED, Preset, RoutingRule, Run
 from tenants.access import Caller
 from tenants.errors import Invalid
 
@@ -28,16 +33,24 @@ class Catalogue:
 
     @cached_property
     def rules(self) -> list[RoutingRule]:
-        return list(RoutingRule.objects.filter(enabled=True))
+        """A rule that sends questions to the knowledge base applies once the tenant has put documents in it."""
+        rules = RoutingRule.objects.filter(enabled=True)
+        documents = Document.objects.filter(passage_count__gt=0).exclude(collection__name=sample.NAME)
+        return list(rules.filter(~Q(workflow="knowledge") | Exists(documents)))
 
-    def draft(self, caller: Caller, request: NewRun) -> Run:
+    def draft(self, caller: Caller, request: NewRun) -> tuple[Run, Budget | None]:
         settings = self._with_preset(request)
         workflow, route, plan = settings.workflow, "", self.check(settings)
         if workflow == "auto":
             workflow, route = ("orchestrate", "") if plan else router.choose(request.input, self.rules)
-        if workflow == "chat" and plan is None:
+        if workflow in ("chat", "knowledge") and plan is None:
             plan = plans.single(plans.allowed_cards(self.cards, settings.agents))
-        return Run(
+        if request.continues and not Run.objects.filter(pk=request.continues, status__in=ENDED).exists():
+            raise Invalid.field("continues", "There is no ended run with this id.")
+        project_id = settings.project
+        if workflow in workflows.teams and project_id is None:
+            project_id = Project.objects.create(name=" ".join(request.input[:80].split()) or workflow).id
+        run = Run(
             tenant_id=caller.tenant_id,
             started_by_id=caller.user_id,
             roster=self.roster,
@@ -48,16 +61,24 @@ class Catalogue:
             context=settings.context,
             plan=plan,
             input=request.input,
+            continues_id=request.continues,
+            project_id=project_id,
             wake_at=Now(),
         )
+        limit = settings.max_tokens
+        return run, Budget(kind=Budget.Kind.RUN, target=run.id, max_tokens=limit) if limit else None
 
     def check(self, settings: Settings) -> plans.Plan | None:
         """Refuse settings that cannot run, and give the plan that they fix, if any."""
         if settings.workflow not in (known := ["auto", *workflows.paths]):
             raise Invalid.field("workflow", f"Choose one of {', '.join(known)}.")
+        if settings.project and not Project.objects.filter(pk=settings.project).exists():
+            raise Invalid.field("project", "There is no such project.")
         allowed = plans.allowed_cards(self.cards, settings.agents)
         if settings.tasks is None:
             return None
+        if settings.workflow in workflows.teams:
+            raise Invalid.field("tasks", f"The {settings.workflow} workflow follows a process of its own.")
         plans.check(settings.tasks)
         return plans.assign(settings.tasks, allowed)
 

@@ -57,7 +57,6 @@ async def serve(handler: Handler, scope: Scope, receive: Receive, send: Send) ->
 
 def refuse(error: Exception) -> Response:
     refusal = api.as_refusal(error)
-    assert isinstance(refusal, Refused)
     return _json(refusal.body(), refusal.status, api.headers_for(refusal))
 
 

@@ -90,7 +90,7 @@ def _one_line(text: str) -> str:
 def _gist(output: str) -> str:
     """The opening prose, without the marks that would break when cut short."""
     opening = output[: 20 * OVERVIEW_CHARACTERS]
-    prose = re.sub(r"(?m)^ *(#+ .*|```.*|[-*>] )|\*\*|`", "", opening)
+    prose = re.sub(r"(?m)^ *(#+ .*|```.*|(?:[-*>]|\d+\.) )|\*\*|`", "", opening)
     line = _one_line(prose) or _one_line(opening)
     return line if len(line) <= OVERVIEW_CHARACTERS else line[: OVERVIEW_CHARACTERS - 1].rstrip() + "…"
 

@@ -3,6 +3,7 @@ from django.db import models
 from django.db.models import Q
 
 from agents.models import NAME, Roster
+from artifacts.models import Project
 from tenants.models import Owned, Scoped, Tenant
 
 
@@ -26,6 +27,11 @@ class TaskStatus(models.TextChoices):
     TIMED_OUT = "timed_out"
     SKIPPED = "skipped"
     CANCELLED = "cancelled"
+
+
+class PauseReason(models.TextChoices):
+    BUDGET = "budget"
+    EXPIRY = "expiry"
 
 
 ENDED = (Status.SUCCEEDED, Status.PARTIAL, Status.FAILED, Status.CANCELLED)
@@ -55,6 +61,9 @@ class Run(Owned):
         settings.AUTH_USER_MODEL, models.PROTECT, null=True, related_name="+", db_index=False
     )
     forked_from = models.ForeignKey("self", models.SET_NULL, null=True, related_name="+")
+    continues = models.ForeignKey("self", models.SET_NULL, null=True, related_name="+")
+    project = models.ForeignKey(Project, models.RESTRICT, null=True, related_name="+")
+    pause_reason = models.CharField(max_length=20, blank=True, help_text="Set while Tutti itself has paused it.")
     idempotency_key = models.CharField(max_length=255, blank=True)
     request_digest = models.CharField(max_length=64, blank=True)
 
@@ -116,6 +125,7 @@ class Task(RunPart):
     attempt = models.IntegerField(default=0)
     failures = models.IntegerField(default=0, help_text="Attempts that failed, as against being interrupted.")
     spent = models.FloatField(default=0, help_text="Seconds of its time-out that earlier attempts used.")
+    ticking_since = models.DateTimeField(null=True, help_text="Null unless its time-out is running.")
     started_at = models.DateTimeField(null=True)
     ended_at = models.DateTimeField(null=True)
     retry_at = models.DateTimeField(null=True)

@@ -1,40 +1,58 @@
-"""The workflow behind `chat` and `orchestrate`: plan, run the graph, merge."""
+"""The workflow behind `chat`, `knowledge` and `orchestrate`: plan, run the graph, gate, merge."""
 
+from dataclasses import replace
 from functools import partial
+from typing import Any
 
-import orjson
-
-from agents import answering, providers
-from agents.answering import Assignment, Finding
+from agents import answering
+from agents.assignments import Assignment, Finding
 from agents.cards import Cards
 from agents.models import PLANNER
-from orchestration import events, merge, planner, plans, scheduler
-from orchestration.engine.attempts import Attempt
+from agents.runtime import Question
+from orchestration import conversations, events, gates, merge, planner, plans, scheduler
+from orchestration.actions.deciding import WHOLE_RUN
 from orchestration.engine.steps import LiveRun, StepFailed
-from orchestration.models import Run, TaskStatus
+from orchestration.merge import Ending, Outcome
+from orchestration.models import OPEN_TASK, Run, Status, TaskStatus
 from orchestration.plans import Assigned, Plan
+from orchestration.runtimes import TaskRuntime
+
+EDITABLE_INSTRUCTION = {
+    "type": "object",
+    "properties": {"instruction": {"type": "string"}},
+    "required": ["instruction"],
+    "additionalProperties": False,
+}
 
 
-async def workflow(run: LiveRun) -> merge.Ending:
+async def workflow(run: LiveRun) -> Ending:
     allowed = plans.allowed_cards(run.cards, run.options.agents)
-    plan = run.row.plan or await make_plan(run, allowed)
-    outcomes = await scheduler.run_graph(run, plan, partial(perform, run))
+    request = Assignment(
+        input=run.row.input,
+        language=run.language,
+        context=run.row.context,
+        history=await conversations.history(run),
+        user=conversations.user(run.row),
+        search_everything=run.row.workflow == "knowledge",
+    )
+    plan = run.row.plan or await make_plan(run, request, allowed)
+    outcomes = await scheduler.run_graph(run, plan, partial(perform, run, request))
+    if run.options.approval and any(each.status == TaskStatus.SUCCEEDED for each in outcomes):
+        decision = await gates.ask(run, "/merge", _before_merge(run.row, outcomes))
+        if not decision.approved:
+            return Ending(Status.FAILED, error=decision.refusal)
     return merge.result(run.options.merge, outcomes, list(allowed), run.language)
 
 
-async def make_plan(run: LiveRun, allowed: Cards) -> Plan:
-    async def propose(attempt: Attempt) -> str:
-        tasks, mended = await planner.propose(run.cards[PLANNER], run.row.input, allowed, run.options, attempt)
-        return orjson.dumps([plans.assign(tasks, allowed), mended]).decode()
-
-    plan, notes, fallback = plans.single(allowed), [], "The planner's card is disabled."
+async def make_plan(run: LiveRun, request: Assignment, allowed: Cards) -> Plan:
+    plan, fallback = plans.single(allowed), "The planner's card is disabled."
+    notes: list[str] = []
     if PLANNER in run.cards:
+        runtime = TaskRuntime(run, "/plan", agent=PLANNER, phase="plan", timeout=run.options.task_timeout)
         try:
-            proposal = await run.step(
-                "/plan", propose, agent=PLANNER, timeout=run.options.task_timeout, provider=providers.platform()
-            )
-            (plan, notes), fallback = orjson.loads(proposal), ""
-        except StepFailed as failure:
+            tasks, notes = await planner.propose(runtime, run.cards[PLANNER], request, allowed, run.options)
+            plan, fallback = plans.assign(tasks, allowed), ""
+        except (StepFailed, planner.Unusable) as failure:
             fallback = str(failure)
     summary = f"Falling back to a single agent. {fallback}" if fallback else f"Planned {len(plan)} task(s)."
 
@@ -48,16 +66,41 @@ async def make_plan(run: LiveRun, allowed: Cards) -> Plan:
     return plan
 
 
-async def perform(run: LiveRun, task: Assigned, findings: list[Finding]) -> None:
-    if task["agent"] is None:
-        needs = ", ".join(task["capabilities"]) or "general work"
-        run.close(task["id"], TaskStatus.FAILED, f"No allowed agent offers {needs}, and `assistant` is not allowed.")
+async def perform(run: LiveRun, request: Assignment, task: Assigned, findings: list[Finding]) -> None:
+    name, agent = task["id"], task["agent"]
+    if run.state(name).status not in OPEN_TASK:
         return
-    assignment = Assignment(run.row.input, run.language, run.row.context, findings, task["instruction"])
-    await run.step(
-        task["id"],
-        partial(answering.answer, run.cards[task["agent"]], assignment),
-        agent=task["agent"],
-        timeout=run.options.task_timeout,
-        provider=providers.platform(),
-    )
+    if agent is None:
+        needs = ", ".join(task["capabilities"]) or "general work"
+        run.mark(name, TaskStatus.FAILED, f"No allowed agent offers {needs}, and `assistant` is not allowed.")
+        return
+    assignment = replace(request, findings=findings, instruction=task["instruction"])
+    if task["approval"]:
+        unstarted = not run.state(name).attempt
+        if unstarted:
+            run.mark(name, TaskStatus.WAITING, agent=agent)
+        decision = await gates.ask(run, f"{name}/start", _before_task(name, agent, assignment), task=name)
+        if not decision.approved:
+            run.mark(name, TaskStatus.FAILED, decision.refusal, agent=agent)
+            return
+        if unstarted:
+            run.mark(name, TaskStatus.PENDING, agent=agent)
+        assignment = replace(assignment, instruction=decision.answer["instruction"])
+    runtime = TaskRuntime(run, name, agent=agent, phase="tasks", timeout=run.options.task_timeout)
+    await answering.answer(runtime, run.cards, agent, assignment)
+
+
+def _before_task(name: str, agent: str, assignment: Assignment) -> Question:
+    content = {"request": assignment.input, "results": [_result(each) for each in assignment.findings]}
+    title = f"Start task {name} ({agent})"
+    return Question("task", title, content, EDITABLE_INSTRUCTION, {"instruction": assignment.instruction})
+
+
+def _before_merge(run: Run, outcomes: list[Outcome]) -> Question:
+    results = [_result(each) | {"status": each.status, "error": each.error} for each in outcomes]
+    title = f"Release the result of: {' '.join(run.input[:80].split())}"
+    return Question(WHOLE_RUN, title, {"request": run.input, "results": results})
+
+
+def _result(finding: Finding | Outcome) -> dict[str, Any]:
+    return {"task": finding.task, "agent": finding.agent, "output": finding.output}

@@ -4,15 +4,18 @@ from collections import defaultdict
 from graphlib import CycleError, TopologicalSorter
 from typing import Annotated, Any
 
-from pydantic import AliasChoices, BaseModel, BeforeValidator, ConfigDict, Field, TypeAdapter, ValidationError
+from pydantic import AliasChoices, BaseModel, BeforeValidator, ConfigDict, Field, TypeAdapter
 
 from agents import gateway, prompts
+from agents.assignments import Assignment
 from agents.cards import Card, Cards
-from agents.errors import Failure
 from agents.runtime import Runtime
 from orchestration.contracts import MAX_TASKS, Options, PlanTask
-from tenants.errors import Invalid
 from tenants.text import Text
+
+
+class Unusable(Exception):
+    """The plan has a fault whose meaning is not clear."""
 
 
 def _as_list(value: Any) -> Any:
@@ -36,10 +39,7 @@ _drafts: TypeAdapter[list[Draft]] = TypeAdapter(Annotated[list[Draft], Field(max
 
 
 def _read(value: Any) -> list[Draft]:
-    try:
-        return _drafts.validate_python(value.get("tasks") if isinstance(value, dict) else value)
-    except ValidationError as error:
-        raise ValueError(str(Invalid.from_pydantic(error))[:300]) from None
+    return _drafts.validate_python(value.get("tasks") if isinstance(value, dict) else value)
 
 
 def _schema(allowed: Cards, max_tasks: int) -> dict[str, Any]:
@@ -59,7 +59,7 @@ def _schema(allowed: Cards, max_tasks: int) -> dict[str, Any]:
 
 
 async def propose(
-    card: Card, request: str, allowed: Cards, options: Options, runtime: Runtime
+    runtime: Runtime, card: Card, request: Assignment, allowed: Cards, options: Options
 ) -> tuple[list[PlanTask], list[str]]:
     """A plan that can run, and a sentence for each thing that was mended."""
     system = prompts.render(
@@ -70,16 +70,17 @@ async def propose(
         hint=options.hint,
     )
     messages = [
-        {"role": "system", "content": f"{system}\n\n{runtime.advice}".strip()},
-        {"role": "user", "content": request},
+        {"role": "system", "content": system},
+        *request.earlier_messages(),
+        {"role": "user", "content": request.input},
     ]
-    drafts = await gateway.structured(card, messages, runtime, _schema(allowed, options.max_tasks), _read)
+    drafts = await gateway.json_reply(runtime, "", card, messages, _schema(allowed, options.max_tasks), _read)
     return mend(drafts, options.max_tasks)
 
 
 def mend(drafts: list[Draft], max_tasks: int) -> tuple[list[PlanTask], list[str]]:
     if not drafts:
-        raise Failure("The planner returned no tasks.")
+        raise Unusable("The planner returned no tasks.")
     notes: list[str] = []
     tasks, by_written_id = _with_unique_ids(drafts, notes)
     for task in tasks:
@@ -87,7 +88,7 @@ def mend(drafts: list[Draft], max_tasks: int) -> tuple[list[PlanTask], list[str]
     try:
         order = list(TopologicalSorter({task.id: task.depends_on for task in tasks}).static_order())
     except CycleError as error:
-        raise Failure(f"The planner's tasks form a cycle: {' -> '.join(error.args[1])}.") from None
+        raise Unusable(f"The planner's tasks form a cycle: {' -> '.join(error.args[1])}.") from None
     if len(tasks) > max_tasks:
         notes.append(f"Too many tasks ({len(tasks)}, and {max_tasks} allowed): the last ones were joined into one.")
         tasks = _joined(tasks, order[max_tasks - 1 :])

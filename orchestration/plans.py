@@ -23,6 +23,7 @@ class Assigned(TypedDict):
     capabilities: list[str]
     instruction: str
     depends_on: list[str]
+    approval: bool
 
 
 Plan = list[Assigned]
@@ -81,7 +82,7 @@ def allowed_cards(cards: Cards, names: Sequence[str] | None) -> Cards:
 def single(allowed: Cards) -> Plan:
     """The whole request as one task, for the general agent or else the first that is allowed."""
     agent = ASSISTANT if ASSISTANT in allowed else next(iter(allowed), None)
-    return [Assigned(id="answer", agent=agent, capabilities=[], instruction="", depends_on=[])]
+    return [Assigned(id="answer", agent=agent, capabilities=[], instruction="", depends_on=[], approval=False)]
 
 
 def assign(tasks: Sequence[PlanTask], allowed: Cards) -> Plan:
@@ -95,6 +96,7 @@ def assign(tasks: Sequence[PlanTask], allowed: Cards) -> Plan:
             capabilities=task.capabilities,
             instruction=task.instruction,
             depends_on=list(dict.fromkeys(task.depends_on)),
+            approval=task.approval,
         )
         for task in tasks
     ]

@@ -36,6 +36,8 @@ class RunReport(TypedDict):
     workflow: str
     route: str | None
     preset: str | None
+    project: UUID | None
+    continues: UUID | None
     forked_from: UUID | None
     context: dict[str, Any]
     output: str | None
@@ -84,7 +86,7 @@ def _task(task: dict[str, Any], status: Any, output: str, error: str) -> TaskRep
     }
 
 
-def _usage(ids: Sequence[UUID]) -> dict[UUID, Usage]:
+def _usage(ids: Sequence[UUID]) -> dict[UUID | None, Usage]:
     calls = Call.objects.filter(run_id__in=ids).values("run_id")
     totals = calls.annotate(
         sent=Sum("input_tokens"), received=Sum("output_tokens"), paid=Sum("cost"), unpriced=Count("pk") - Count("cost")

@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
-from agents.answering import Finding
+from agents.assignments import Finding
 from orchestration import plans
 from orchestration.engine.steps import LiveRun, StepFailed
 from orchestration.merge import Outcome
@@ -22,7 +22,7 @@ async def run_graph(run: LiveRun, plan: Plan, perform: Perform) -> list[Outcome]
         parents = [run.state(name) for name in task["depends_on"]]
         if broken := next((each for each in parents if each.status != TaskStatus.SUCCEEDED), None):
             reason = f"It depends on {broken.name!r}, which did not succeed."
-            run.close(task["id"], TaskStatus.SKIPPED, reason, agent=task["agent"] or "")
+            run.mark(task["id"], TaskStatus.SKIPPED, reason, agent=task["agent"] or "")
             return
         with suppress(StepFailed):
             await perform(task, [Finding(each.name, each.agent, each.output) for each in parents])

@@ -8,8 +8,13 @@ from django.db import transaction
 from django.db.models.functions import Now
 from django.utils import timezone
 
+from agents import budgets
+from approvals import actions as approvals
+from approvals.models import Approval
 from orchestration import events, hints
 from orchestration.models import OPEN_TASK, Run, Status, Task, TaskStatus
+from tenants import access
+from tenants.access import Caller
 from tenants.errors import NotFound
 
 
@@ -31,6 +36,24 @@ def signal(run: Run) -> None:
     transaction.on_commit(partial(hints.send, hints.SHIFTS, [run.id] if run.shift_id else []))
 
 
+def pause(run: Run, *, by: str = "", reason: str = "", cause: str = "") -> None:
+    """Calls in flight finish and are stored. The journal refuses every start from this commit on."""
+    if run.status != Status.PAUSED:
+        run.status, run.pause_reason, run.error = Status.PAUSED, reason, cause
+        run.save(update_fields=["status", "pause_reason", "error"])
+        events.add(run, "run.paused", {"by": by or None, "cause": cause or None})
+
+
+def resume(run: Run, *, by: str) -> None:
+    """Gates that expired ask again. One that is still open goes on holding its branch."""
+    Approval.objects.filter(run_id=run.id, status=Approval.Status.EXPIRED).update(in_force=False)
+    if run.status == Status.PAUSED:
+        run.status, run.pause_reason, run.error = Status.RUNNING if run.shift_id else Status.QUEUED, "", ""
+        run.save(update_fields=["pause_reason", "error"])
+        events.add(run, "run.resumed", {"by": by})
+    signal(run)
+
+
 def park(run: Run, *, seen: int, wake_at: datetime | None, for_person: bool) -> None:
     """Let go of a run whose every branch waits. One signalled since its branches last looked is due again at once."""
     missed = run.signals != seen
@@ -42,14 +65,23 @@ def park(run: Run, *, seen: int, wake_at: datetime | None, for_person: bool) -> 
     transaction.on_commit(partial(hints.send, hints.SHIFTS))
 
 
-def end(run: Run, *, status: Status, error: str) -> None:
+def close_gates(run: Run, by: Caller | None = None) -> None:
+    for approval in Approval.objects.filter(run_id=run.id, status=Approval.Status.PENDING).defer("content"):
+        approvals.close(by or access.system(run.tenant_id), approval, Approval.Status.CANCELLED, "Its run ended.")
+        events.add_for_approval(run, approval)
+    Approval.objects.filter(run_id=run.id, status__in=["cancelled", "expired"]).update(in_force=False)
+
+
+def end(run: Run, *, status: Status, error: str, by: Caller | None = None) -> None:
     """End a run from outside its workflow. Raising the fence makes any late result bounce."""
     now = timezone.now()
+    close_gates(run, by)
+    budgets.release([run.id])
     open_tasks = Task.objects.filter(run=run, status__in=OPEN_TASK)
     for name, agent, attempt in open_tasks.exclude(name__contains="/").values_list("name", "agent", "attempt"):
         data = {"agent": agent, "attempt": attempt, "status": TaskStatus.CANCELLED, "output": None, "error": error}
         events.add(run, "tool.result", data, name)
-    open_tasks.update(status=TaskStatus.CANCELLED, error=error, ended_at=now, retry_at=None)
+    open_tasks.update(status=TaskStatus.CANCELLED, error=error, ended_at=now, retry_at=None, ticking_since=None)
     run.status, run.error, run.ended_at = status, error, now
     run.shift, run.wake_at, run.fence = None, None, run.fence + 1
     run.save(update_fields=["status", "error", "ended_at", "shift", "wake_at", "fence"])

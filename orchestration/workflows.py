@@ -9,10 +9,14 @@ from django.utils.module_loading import import_string
 from orchestration.merge import Ending
 
 paths: dict[str, str] = {}
+teams: set[str] = set()
 
 
-def register(name: str, path: str) -> None:
+def register(name: str, path: str, *, team: bool = False) -> None:
+    """A team's workflow follows a process of its own in a project, which is made for it if the request names none."""
     paths[name] = path
+    if team:
+        teams.add(name)
 
 
 @cache

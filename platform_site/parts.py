@@ -13,7 +13,7 @@ from http.client import HTTPConnection, HTTPException
 from django.conf import settings
 from django.core.management import CommandError
 
-from agents import providers
+from agents import providers, supply
 from agents.errors import Failure
 from agents.local import preparing
 from platform_site import bootstrap
@@ -82,12 +82,9 @@ def provide_model(supervisor: Supervisor) -> None:
 
 async def _check_only_model() -> None:
     try:
-        async with asyncio.timeout(10):
-            await providers.default_model(providers.platform())
-    except TimeoutError:
-        log.warning("The model server at OPENAI_BASE_URL is slow to list its models.")
+        await providers.default_model(supply.platform())
     except Failure as failure:
-        if not failure.retry:
+        if failure.tries == 1:
             raise CommandError(failure) from None
         log.warning("%s Check OPENAI_BASE_URL.", failure)
     finally:

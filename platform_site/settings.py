@@ -84,6 +84,12 @@ CHANNEL_LAYERS = {"default": _layer} if REDIS_URL else {}
 
 S3_URL = _url("TUTTI_S3_URL", "http", "https")
 
+EMAIL_URL = _url("EMAIL_URL", "smtp", "smtp+tls", "smtp+ssl")
+if EMAIL_URL:
+    globals().update(env.email_url_config(EMAIL_URL))
+EMAIL_TIMEOUT = 10
+DEFAULT_FROM_EMAIL = os.environ.get("TUTTI_EMAIL_FROM") or f"tutti@{urlsplit(PUBLIC_URL).hostname or 'localhost'}"
+
 # Workers
 
 # SQLite has one writer at a time, so a second worker would mostly wait for the first.
@@ -103,6 +109,7 @@ MODEL_KEY = os.environ.get("OPENAI_API_KEY", "").strip()
 MODEL_URL = _url("OPENAI_BASE_URL", "http", "https") or ("https://api.openai.com/v1" if MODEL_KEY else "")
 MODEL_NAME = os.environ.get("TUTTI_MODEL", "")
 MODEL_CONCURRENCY = _number("TUTTI_MODEL_CONCURRENCY", 8000)
+EMBEDDING_MODEL = os.environ.get("TUTTI_EMBEDDING_MODEL", "").strip()
 LOCAL_MODEL = os.environ.get("TUTTI_LOCAL_MODEL", "")
 SERVING_LOCAL_MODEL = os.environ.get("TUTTI_SERVING_LOCAL_MODEL", "")  # the supervisor tells its children
 

@@ -1,83 +1,72 @@
 """Attending one run from a terminal: showing its progress, and working on it here if no worker is running."""
 
 import asyncio
-import re
+import sys
 from collections.abc import Awaitable, Callable
 from functools import partial
-from typing import Any
 from uuid import UUID
 
+import orjson
 import uvloop
+import yaml
 from rich.console import Console
-from rich.live import Live
-from rich.spinner import Spinner
-from rich.table import Table
+from rich.prompt import Prompt
 from rich.text import Text
 
+from approvals.contracts import Ballot
+from approvals.models import Approval
 from orchestration import watcher
+from orchestration.actions import deciding
 from orchestration.engine import leases
 from orchestration.engine.shifts import Shift
-from orchestration.models import SETTLED, TaskStatus
+from orchestration.models import SETTLED, Run
 from platform_site import parts
+from platform_site.progress import Progress, printable
 from platform_site.supervisor import Supervisor
 from tenants import database
+from tenants.access import Caller
+from tenants.errors import Conflict, Forbidden, Invalid
 
-TAIL = 200
 Meanwhile = Callable[[asyncio.Task[None]], Awaitable[None]]
-_control = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
-def printable(text: str) -> str:
-    """A model's text must not be able to send the terminal commands."""
-    return _control.sub("", text)
-
-
-class Progress:
-    """A line for each thing that happens, on standard error. A terminal also shows what each task is writing."""
-
-    def __init__(self) -> None:
-        self.cursor = 0
-        self._writing: dict[str, str] = {}
-        self._spinner = Spinner("dots")
-        self.live = Live(console=Console(stderr=True, soft_wrap=True), transient=True, get_renderable=self._table)
-
-    def _table(self) -> Table:
-        table = Table.grid(padding=(0, 1))
-        for task, tail in list(self._writing.items()):
-            room = max(self.live.console.width - len(task) - 6, 10)
-            shown = Text(" ".join(printable(tail).split())[-room:], "dim", no_wrap=True)
-            table.add_row(self._spinner, Text(printable(task), "bold"), shown)
-        return table
-
-    def show(self, event: dict[str, Any]) -> None:
-        self.cursor, task, data = event["seq"], event["task"], event["data"]
-        match event["type"]:
-            case "thinking":
-                self._say(data["text"] + " Planning…" * (data.get("workflow") == "orchestrate"), "dim")
-            case "tool.call":
-                self._writing[task] = ""
-                self._say(f"{task}: started ({data['agent']})", "dim")
-            case "message.delta":
-                self._writing[task] = (("" if data["restart"] else self._writing.get(task, "")) + data["text"])[-TAIL:]
-            case "task.retry":
-                self._say(f"{task or data['agent']}: trying again. {data['error']}", "yellow")
-            case "tool.result":
-                self._writing.pop(task, None)
-                style = "green" if data["status"] == TaskStatus.SUCCEEDED else "red"
-                self._say(f"{task}: {data['status']}. {data['error'] or ''}".strip(" ."), style)
-
-    def _say(self, line: str, style: str) -> None:
-        self.live.console.print(Text(printable(line), style))
-
-
-def attend(supervisor: Supervisor, tenant_id: UUID, run_id: UUID) -> None:
-    """Return once the run has ended, waits or is paused."""
-    progress = Progress()
+def attend(supervisor: Supervisor, caller: Caller, run_id: UUID) -> None:
+    """Return once the run has ended, is paused, or waits for a decision that cannot be taken here."""
+    progress, has_model = Progress(), False
+    watch = partial(_watch, caller.tenant_id, run_id, progress)
     with asyncio.Runner(loop_factory=uvloop.new_event_loop) as runner:
-        if leases.serving().exists() and runner.run(_watch(tenant_id, run_id, progress, _while_others_work)):
-            return
-        parts.provide_model(supervisor)
-        runner.run(_watch(tenant_id, run_id, progress, partial(_work_here, run_id)))
+        while True:
+            if not (leases.serving().exists() and runner.run(watch(_while_others_work))):
+                if not has_model:
+                    parts.provide_model(supervisor)
+                    has_model = True
+                runner.run(watch(partial(_work_here, run_id)))
+            if not (sys.stdin.isatty() and _ask_at_gate(caller, run_id, progress.live.console)):
+                return
+
+
+def _ask_at_gate(caller: Caller, run_id: UUID, console: Console) -> bool:
+    """Put the run's oldest open request to whoever is at the terminal, and say whether it was decided."""
+    pending = Approval.objects.filter(run_id=run_id, status=Approval.Status.PENDING).order_by("created_at")
+    while approval := pending.first():
+        shown = {"content": approval.content, "answer": approval.answer, "form": approval.schema}
+        console.print(Text(printable(approval.title), "bold"))
+        console.print(Text(printable(yaml.safe_dump(shown, allow_unicode=True, sort_keys=False))))
+        try:
+            choice = Prompt.ask("Decision", choices=["approve", "reject", "later"], console=console)
+            if choice == "later":
+                return False
+            typed = choice == "approve" and approval.schema and Prompt.ask("Answer or edits, as JSON", console=console)
+            ballot = {"decision": choice, "answer": orjson.loads(typed) if typed else None, "digest": approval.digest}
+            comment = Prompt.ask("Comment", console=console)
+            deciding.decide(caller, approval.id, Ballot.model_validate(ballot | {"comment": comment, "resume": True}))
+            return True
+        except (Invalid, Conflict, ValueError) as problem:
+            console.print(Text(str(problem), "red"))
+        except (Forbidden, EOFError) as problem:
+            console.print(Text(str(problem), "red"))
+            return False
+    return Run.objects.filter(pk=run_id).exclude(status__in=SETTLED).exists()  # someone else may have decided
 
 
 async def _watch(tenant_id: UUID, run_id: UUID, progress: Progress, meanwhile: Meanwhile) -> bool:

@@ -6,13 +6,15 @@ from rest_framework.routers import SimpleRouter
 from agents.api import AgentViewSet
 from orchestration import views
 from orchestration.api import PresetViewSet, RunViewSet
-from orchestration.consumers import RunConsumer
+from orchestration.approvals_api import ApprovalViewSet
+from orchestration.consumers import ApprovalsConsumer, RunConsumer
 from tenants import api
 from tenants import views as tenant_views
 from tenants.sites import site
 
 router = SimpleRouter(use_regex_path=False)
 router.register("runs", RunViewSet, "run")
+router.register("approvals", ApprovalViewSet, "api-approval")
 router.register("agents", AgentViewSet, "agent")
 router.register("presets", PresetViewSet, "preset")
 
@@ -31,11 +33,12 @@ urlpatterns = [
     path("api/v1/docs/", SpectacularSwaggerSplitView.as_view(url_name="api-schema"), name="api-docs"),
     *(
         path("", include(f"{app}.urls"))
-        for app in ("teams", "approvals", "agents.knowledge", "agents.tools", "artifacts")
+        for app in ("teams", "orchestration", "agents.knowledge", "agents.tools", "artifacts")
     ),
     re_path("^api/", csrf_exempt(api.no_such_route)),
 ]
 
 socket_patterns = [
     path("ws/runs/<uuid:run_id>/", RunConsumer.as_asgi()),
+    path("ws/approvals/", ApprovalsConsumer.as_asgi()),
 ]

@@ -108,13 +108,14 @@ class TenantViewSet(viewsets.GenericViewSet):
         self._scopes.enter_context(scope.tenant(self.caller.tenant_id))
 
 
-def as_refusal(error: Exception) -> Exception:
-    if isinstance(error, database.OUTAGES):
-        log.warning("Database: %s", error)
-        return Unavailable.from_database(error)
+def as_refusal(error: Exception) -> Refused:
+    """For a refusal, an outage of the database, or a serializer's complaint."""
+    if isinstance(error, Refused):
+        return error
     if isinstance(error, exceptions.ValidationError):
         return Invalid(dict(_by_field(error.detail, "")))
-    return error
+    log.warning("Database: %s", error)
+    return Unavailable.from_database(error)
 
 
 def _by_field(detail: Any, place: str) -> list[tuple[str, list[str]]]:
@@ -128,9 +129,9 @@ def headers_for(refusal: Refused) -> dict[str, str]:
 
 
 def handle_exception(error: Exception, context: dict[str, Any]) -> Response | None:
-    error = as_refusal(error)
-    if isinstance(error, Refused):
-        return Response(error.body(), error.status, headers=headers_for(error))
+    if isinstance(error, (Refused, exceptions.ValidationError, *database.OUTAGES)):
+        refusal = as_refusal(error)
+        return Response(refusal.body(), refusal.status, headers=headers_for(refusal))
     return views.exception_handler(error, context)
 
 

@@ -45,6 +45,15 @@ class Thread:
 shared = Thread("database")
 
 
+async def patiently(function: Callable[Arguments, Result], *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+    """For a step's own reads and repeatable writes: an outage delays it, and does not fail it."""
+    while True:
+        try:
+            return await shared.call(function, *args, **kwargs)
+        except OUTAGES:
+            await asyncio.sleep(1)
+
+
 class Grouped(Generic[Item, Result]):
     """Turns a function of many items into an async function of one. An exception in a result's place is raised."""
 

@@ -1,8 +1,9 @@
 """Text that either database can store."""
 
-from typing import Annotated
+import math
+from typing import Annotated, Any
 
-from pydantic import AfterValidator
+from pydantic import AfterValidator, JsonValue
 
 
 def clean(text: str) -> str:
@@ -12,5 +13,18 @@ def clean(text: str) -> str:
     return text.replace("\x00", "")
 
 
+def storable(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {clean(key): storable(inner) for key, inner in value.items()}
+    if isinstance(value, list | tuple):
+        return [storable(inner) for inner in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        raise ValueError("Numbers must be finite")
+    if isinstance(value, int) and value.bit_length() > 63:
+        raise ValueError("Send a whole number this large as a string")
+    return clean(value) if isinstance(value, str) else value
+
+
 Clean = AfterValidator(clean)
 Text = Annotated[str, Clean]
+Json = Annotated[JsonValue, AfterValidator(storable)]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import openai
 
-from agents import providers
+from agents import providers, supply
 from agents.errors import Failure
 
 TIMEOUT_SECONDS = 30
@@ -18,16 +18,16 @@ def model_name() -> str:
 
 def embed(texts: Sequence[str]) -> list[list[float]]:
     """One vector for each text, in order. Raises Failure, whose message the tenant may be shown."""
-    endpoint = providers.platform()
+    endpoint = supply.platform()
     if not endpoint.base_url:
         raise Failure("TUTTI_EMBEDDING_MODEL needs a model server. Set OPENAI_BASE_URL.")
-    key = endpoint.api_key or "none"
+    key = providers.key_of(endpoint)
     try:
         with openai.OpenAI(base_url=endpoint.base_url, api_key=key, max_retries=0, timeout=TIMEOUT_SECONDS) as client:
             reply = client.embeddings.create(model=model_name(), input=list(texts), encoding_format="float")
         vectors = [list(map(float, item.embedding)) for item in sorted(reply.data, key=lambda item: item.index or 0)]
     except openai.OpenAIError as error:
-        raise endpoint.explain(error) from None
+        raise providers.explain(endpoint, error) from None
     except (AttributeError, TypeError, ValueError):
         raise Failure("The model server's answer holds no embeddings.") from None
     if len(vectors) != len(texts):

@@ -1,10 +1,12 @@
 """Pausing, resuming, cancelling and retrying a run."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from uuid import UUID
 
 from django.db import transaction
 
+from agents import budgets
+from approvals.models import Approval
 from orchestration import events, transitions
 from orchestration.models import ENDED, Run, Status, Task, TaskStatus
 from tenants import audit
@@ -32,25 +34,21 @@ def _lock_for(action: str, caller: Caller, run_id: UUID) -> Run:
 
 @transaction.atomic
 def pause(caller: Caller, run_id: UUID) -> None:
-    """Calls in flight finish and are stored. The journal refuses every start from this commit on."""
-    run = _lock_for("pause", caller, run_id)
-    if run.status != Status.PAUSED:
-        run.status = Status.PAUSED
-        run.save(update_fields=["status"])
-        events.add(run, "run.paused", {"by": caller.name})
+    transitions.pause(_lock_for("pause", caller, run_id), by=caller.name)
 
 
 @transaction.atomic
-def resume(caller: Caller, run_id: UUID) -> None:
+def resume(caller: Caller, run_id: UUID, max_tokens: int | None = None) -> None:
     run = _lock_for("resume", caller, run_id)
-    run.status = Status.RUNNING if run.shift_id else Status.QUEUED
-    events.add(run, "run.resumed", {"by": caller.name})
-    transitions.signal(run)
+    if max_tokens:
+        audit.save(caller, budgets.of_run(run.id, max_tokens))
+    transitions.resume(run, by=caller.name)
 
 
 @transaction.atomic
 def cancel(caller: Caller, run_id: UUID) -> None:
-    transitions.end(_lock_for("cancel", caller, run_id), status=Status.CANCELLED, error=f"Cancelled by {caller.name}.")
+    run = _lock_for("cancel", caller, run_id)
+    transitions.end(run, status=Status.CANCELLED, error=f"Cancelled by {caller.name}.", by=caller)
 
 
 @transaction.atomic
@@ -59,10 +57,11 @@ def retry(caller: Caller, run_id: UUID) -> None:
     run = _lock_for("retry", caller, run_id)
     unfinished = Task.objects.filter(run=run).exclude(status=TaskStatus.SUCCEEDED)
     unfinished.update(status=TaskStatus.PENDING, failures=0, spent=0, error="", ended_at=None, retry_at=None)
+    Approval.objects.filter(run_id=run.id, status=Approval.Status.REJECTED).update(in_force=False)
     run.status, run.output, run.error, run.ended_at, run.crashes = Status.QUEUED, "", "", None, 0
     run.save(update_fields=["status", "output", "error", "ended_at", "crashes"])
     events.add(run, "run.retried", {"by": caller.name})
     transitions.signal(run)
 
 
-BY_NAME = {"pause": pause, "resume": resume, "cancel": cancel, "retry": retry}
+BY_NAME: dict[str, Callable[..., None]] = {"pause": pause, "resume": resume, "cancel": cancel, "retry": retry}

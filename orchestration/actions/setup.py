@@ -32,7 +32,7 @@ def check_preset_settings(settings: object) -> None:
 def save_preset(caller: Caller, preset: Preset) -> Preset:
     caller.require(Role.ADMIN)
     check_preset_settings(preset.settings)
-    preset.settings = intake.read_settings(preset.settings).model_dump(exclude_unset=True)
+    preset.settings = intake.read_settings(preset.settings).model_dump(exclude_unset=True, mode="json")
     try:
         audit.save(caller, preset)
     except IntegrityError:

@@ -11,7 +11,8 @@ import orjson
 from django.db import IntegrityError, transaction
 from django.db.models.functions import Now
 
-from orchestration import hints, intake, plans, transitions
+from agents.models import Budget
+from orchestration import hints, intake, plans, transitions, workflows
 from orchestration.contracts import Fork, NewRun
 from orchestration.models import Run, Task, TaskStatus
 from tenants import audit, database, scope
@@ -58,7 +59,7 @@ start_soon = database.Grouped(start_all)
 
 
 def _store(submissions: list[Submission]) -> list[UUID | Refused]:
-    catalogue, fresh, keyed = intake.Catalogue(), [], {}
+    catalogue, fresh, limits, keyed = intake.Catalogue(), [], [], {}
     if keys := {each.idempotency_key for each in submissions} - {""}:
         earlier = Run.objects.filter(idempotency_key__in=keys).exclude(idempotency_key="")
         keyed = {run.idempotency_key: run for run in earlier.only("idempotency_key", "request_digest")}
@@ -71,10 +72,11 @@ def _store(submissions: list[Submission]) -> list[UUID | Refused]:
             if keyed[key].request_digest != digest:
                 raise Conflict("This Idempotency-Key was used for a different request.")
             return keyed[key].id
-        run = catalogue.draft(submission.caller, submission.request)
+        run, budget = catalogue.draft(submission.caller, submission.request)
         if key:
             run.idempotency_key, run.request_digest, keyed[key] = key, digest, run
         fresh.append(run)
+        limits.append(budget)
         return run.id
 
     outcomes: list[UUID | Refused] = []
@@ -84,6 +86,7 @@ def _store(submissions: list[Submission]) -> list[UUID | Refused]:
         except Refused as refusal:
             outcomes.append(refusal)
     Run.objects.bulk_create(fresh)
+    Budget.objects.bulk_create(filter(None, limits))
     return outcomes
 
 
@@ -97,6 +100,8 @@ def fork(caller: Caller, run_id: UUID, change: Fork) -> UUID:
     """A new run that keeps every result which the change does not reach. It uses the cards as they are now."""
     caller.require(Role.OPERATOR)
     source, catalogue = transitions.lock(run_id), intake.Catalogue()
+    if source.workflow in workflows.teams:
+        raise Conflict("A team's run cannot be forked. Start a new run on its project instead.")
     plan: plans.Plan = source.plan or []
     changed = next((task for task in plan if task["id"] == change.task), None)
     if changed is None:
@@ -110,19 +115,23 @@ def fork(caller: Caller, run_id: UUID, change: Fork) -> UUID:
         changed["instruction"] = change.instruction
     stale = plans.downstream(plan, change.task)
     succeeded = Task.objects.filter(run=source, status=TaskStatus.SUCCEEDED)
-    reused = [task for task in succeeded if task.name.partition("/")[0] not in stale]
-    done = {task.name for task in reused}
+    # Of a task that did not succeed nothing is kept: an approval inside it must not be used a second time.
+    done = {task.name for task in succeeded} - stale
+    reused = [task for task in succeeded if task.name.partition("/")[0] in done or task.name[0] == "/"]
     if lost := next((each for each in plan if each["id"] not in done and each["agent"] not in (None, *usable)), None):
         raise Conflict(f"Task {lost['id']!r} needs the agent {lost['agent']!r}, which is no longer enabled.")
     if names := source.options["agents"]:
         source.options["agents"] = [name for name in dict.fromkeys([*names, changed["agent"]]) if name in usable]
     kept = {name: getattr(source, name) for name in ("workflow", "preset", "options", "context", "input")}
+    kept |= {"project_id": source.project_id, "continues_id": source.continues_id}
     run = Run.objects.create(
         roster=catalogue.roster, started_by_id=caller.user_id, forked_from=source, plan=plan, wake_at=Now(), **kept
     )
     for task in reused:
         task.pk, task.run = None, run
     Task.objects.bulk_create(reused)
+    for budget in Budget.objects.filter(target=source.id):
+        Budget.objects.create(kind=budget.kind, target=run.id, max_tokens=budget.max_tokens, max_cost=budget.max_cost)
     audit.record(caller, "run.fork", source.id, new_run=run.id, **change.model_dump(exclude_none=True))
     transaction.on_commit(partial(hints.send, hints.SHIFTS))
     return run.id

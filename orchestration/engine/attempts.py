@@ -1,39 +1,72 @@
-"""One try of a step, as the code inside the step sees it."""
+"""One try of a step: its clock, and what it has streamed, spent and told."""
 
 import asyncio
+import time
 from collections.abc import Callable
 from typing import Any
 
-from agents.runtime import Spend
+from agents.runtime import Demand, Grant, Spend
 from orchestration.events import Draft
 from orchestration.journal.writes import StepState
-from tenants.text import clean
+from tenants.text import clean, storable
 
 COALESCE_SECONDS = 0.1  # streamed text becomes at most ten rows a second
 
 
 class Attempt:
-    def __init__(self, state: StepState, emit: Callable[[Draft], None]) -> None:
+    def __init__(self, state: StepState, within: "Attempt | None", phase: str, emit: Callable[[Draft], None]) -> None:
         self.state = state
+        self.within = within
+        self.phase = phase
         self.task = state.name.partition("/")[0]  # the plan's task that this step is part of, if any
+        self.demand: Demand | None = None
+        self.grant: Grant | None = None
         self.calls: list[dict[str, Any]] = []
+        self.told: list[Draft] = []
+        self.timeout = asyncio.timeout(None)
+        self.waiters = 0  # branches inside it that are waiting, which stops its clock
+        self._limit: float | None = None
+        self._spent = state.spent
+        self._since: float | None = None
+        self._top: Attempt = within._top if within else self
         self._emit = emit
         self._unsent: list[str] = []
-        self._restart = False
+        self._restart = within is not None  # a later turn's text takes the place of an earlier one's
         self._sent_any = False
         self._timer: asyncio.TimerHandle | None = None
+
+    @property
+    def number(self) -> int:
+        return self.state.attempt
 
     @property
     def advice(self) -> str:
         return self.state.advice
 
+    @property
+    def spent(self) -> float:
+        return self._spent + (time.monotonic() - self._since if self._since else 0)
+
+    def start_clock(self, limit: float | None = None) -> None:
+        self._limit, self._since = limit or self._limit, time.monotonic()
+        if self._limit and not self.timeout.expired():
+            self.timeout.reschedule(asyncio.get_running_loop().time() + self._limit - self._spent)
+
+    def stop_clock(self) -> None:
+        self._spent, self._since = self.spent, None
+        if not self.timeout.expired():
+            self.timeout.reschedule(None)
+
     def record(self, spend: Spend) -> None:
         row = {name: getattr(spend, name) for name in Spend.__slots__}
-        self.calls.append(row | {"task": self.state.name, "agent": self.state.agent})
+        self.calls.append(row | {"task": self.state.name, "agent": self.state.agent, "phase": self.phase})
+
+    def tell(self, type: str, data: dict[str, Any]) -> None:
+        self.told.append((type, self.task, storable(data)))
 
     def stream(self, text: str, *, restart: bool = False) -> None:
         if restart:
-            self._unsent, self._restart = [], self._sent_any
+            self._unsent, self._restart = [], self._restart or self._sent_any
         self._unsent.append(text)
         if self._timer is None and self.task:
             self._timer = asyncio.get_running_loop().call_later(COALESCE_SECONDS, self._flush)
@@ -50,4 +83,4 @@ class Attempt:
         self._unsent, self._restart, self._timer = [], False, None
         if text or restart:
             self._sent_any = True
-            self._emit(("message.delta", self.task, {"attempt": self.state.attempt, "text": text, "restart": restart}))
+            self._emit(("message.delta", self.task, {"attempt": self._top.number, "text": text, "restart": restart}))

@@ -18,6 +18,7 @@ class Sleep:
 class Branches:
     def __init__(self, on_idle: Callable[[list[Sleep]], None]) -> None:
         self._on_idle = on_idle
+        self.idle = False
         self._moving = 1
         self._asleep: dict[asyncio.Future[None], Sleep] = {}
 
@@ -79,4 +80,5 @@ class Branches:
     def _stop_moving(self) -> None:
         self._moving -= 1
         if not self._moving:
+            self.idle = True
             self._on_idle(list(self._asleep.values()))

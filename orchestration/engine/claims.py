@@ -8,7 +8,7 @@ from uuid import UUID
 
 from django.db import transaction
 
-from agents import cards
+from agents import cards, supply
 from orchestration.engine.steps import Claimed
 from orchestration.journal import sql
 from orchestration.journal.writes import StepState
@@ -27,31 +27,29 @@ def take(shift: UUID, each: int, avoid: Collection[UUID], only: UUID | None) -> 
     if not tenants:
         return [], bool(due)
     rows: list[Run] = []
-    limits = {}
     with transaction.atomic():
         for tenant in sorted(random.sample(tenants, min(len(tenants), TENANTS_A_CLAIM))):  # sorted: the lock order
-            limits[tenant], room = sql.room(tenant)
-            if room > 0:
+            if (room := sql.room(tenant)) > 0:
                 rows += sql.claim(shift, tenant, min(each, room), SUSPECT_AFTER, only)
-        return _load(rows, limits), True
+        return _load(rows), True
 
 
 def adopt(shift: UUID) -> list[Claimed]:
     """The runs that another shift claimed on this one's behalf."""
     with scope.everywhere():
-        rows = list(Run.objects.filter(shift=shift).select_related("tenant"))
-    return _load(rows, {row.tenant_id: row.tenant.concurrency for row in rows})
+        return _load(list(Run.objects.filter(shift=shift)))
 
 
-def _load(rows: list[Run], limits: dict[UUID, int]) -> list[Claimed]:
+def _load(rows: list[Run]) -> list[Claimed]:
     steps: dict[UUID, dict[str, StepState]] = defaultdict(dict)
     if with_past := [row.id for row in rows if row.started_at or row.forked_from_id]:
         with scope.everywhere():
             for values in Task.objects.filter(run__in=with_past).values_list(*STEP_COLUMNS):
                 state = StepState(*values)
                 steps[state.run_id][state.name] = state
+    supplies = {tenant_id: supply.load(tenant_id) for tenant_id in {row.tenant_id for row in rows}}
     rows.sort(key=lambda row: row.created_at)
     return [
-        Claimed(row, cards.of_roster(row.tenant_id, row.roster_id), steps[row.id], limits[row.tenant_id])
+        Claimed(row, cards.of_roster(row.tenant_id, row.roster_id), steps[row.id], supplies[row.tenant_id])
         for row in rows
     ]

@@ -25,7 +25,7 @@ class Driver:
     def __init__(self, claimed: Claimed, journal: Journal, slots: Slots) -> None:
         row = claimed.row
         self._journal = journal
-        self._hold = Hold(row.id, row.tenant_id, row.fence, row.crashes, self._on_broken)
+        self._hold = Hold(row.id, row.tenant_id, row.project_id, row.fence, row.crashes, self._on_broken)
         self._branches = Branches(self._on_idle)
         self._last_act: Callable[[Run], None] | None = None
         self.run = LiveRun(claimed, self._hold, self._branches, journal, slots)

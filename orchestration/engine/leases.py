@@ -16,6 +16,7 @@ from django.db.models import F, QuerySet
 from django.db.models.functions import Now
 from django.utils import timezone
 
+from agents import budgets
 from orchestration import hints, transitions
 from orchestration.models import Run, Shift, Status, Task, TaskStatus
 from tenants import database, scope
@@ -106,11 +107,12 @@ def hand_back(shift: UUID, only: Collection[UUID] | None, *, crashed: bool, as_o
     crashes = dict(held.order_by("pk").select_for_update(no_key=True).values_list("pk", "crashes"))
     cut_short = Task.objects.filter(run__in=held, status=TaskStatus.RUNNING)
     # The time that an attempt ran counts against its task's time-out. The time that nobody was working does not.
-    tasks = list(cut_short.only("started_at", "spent"))
+    tasks = list(cut_short.only("ticking_since", "spent"))
     for task in tasks:
-        task.spent += max(0, (as_of - (task.started_at or as_of)).total_seconds())
+        task.spent += max(0, (as_of - (task.ticking_since or as_of)).total_seconds())
     Task.objects.bulk_update(tasks, ["spent"], batch_size=200)
-    cut_short.update(status=TaskStatus.PENDING)
+    cut_short.update(status=TaskStatus.PENDING, ticking_since=None)
+    budgets.release(held.values("pk"))
     held.filter(status=Status.RUNNING).update(status=Status.QUEUED)
     held.update(shift=None, wake_at=Now(), fence=F("fence") + 1, crashes=F("crashes") + int(crashed))
     if crashed and len(crashes) == 1 and sum(crashes.values()) + 1 >= BLAME_AFTER:

@@ -14,6 +14,7 @@ from django.utils import timezone
 
 from agents import providers
 from orchestration import hints
+from orchestration.actions import deciding
 from orchestration.engine import claims, leases
 from orchestration.engine.driver import Driver
 from orchestration.engine.isolation import Ward
@@ -25,6 +26,7 @@ from tenants import database
 
 log = logging.getLogger(__name__)
 REVIEW_SECONDS = 0.25  # how often held runs are checked for signals that no hint announced
+EXPIRY_SECONDS = 1
 # A claim takes more runs while the loop turns quickly and fewer when it does not. What is left over waits in the
 # database, where another shift can take it, and a newcomer's run never queues behind it in this loop.
 MOST_A_CLAIM = 32
@@ -43,6 +45,7 @@ class Shift:
         self._ward = Ward()
         self._nudged = asyncio.Event()
         self._review_at = 0.0
+        self._expire_at = 0.0
         self._appetite = 8
         self._left_some = False
 
@@ -85,7 +88,10 @@ class Shift:
                 await self._review()
                 if claiming and not self._only and (self._left_some or self._ward.processes):
                     await self._ward.tend()
-            if claiming and await self._claim():
+            if claiming and time.monotonic() >= self._expire_at:
+                more = await database.shared.call(deciding.expire_due)
+                self._expire_at = 0 if more else time.monotonic() + EXPIRY_SECONDS
+            if claiming and (await self._claim() or not self._expire_at):
                 return
         except database.OUTAGES as error:
             log.debug("Database: %s", error)
@@ -144,10 +150,12 @@ class Shift:
             async with asyncio.timeout(0 if self._lease.lost else settings.DRAIN_SECONDS):
                 while self._drivers:
                     await self._turn(claiming=False)
+        dropped = [driver.task for driver in self._drivers.values()]
         for driver in list(self._drivers.values()):
             driver.drop()
         with suppress(TimeoutError):
             async with asyncio.timeout(2):
+                await asyncio.gather(*dropped, return_exceptions=True)
                 await self._journal.empty.wait()
 
 

@@ -1,23 +1,26 @@
 """What a workflow is written against: a run that does its work in named steps.
 
 A step that has ended gives its stored outcome and does not run again. Running a workflow from the top is therefore
-how a run continues after a crash, a pause, a retry or a fork.
+how a run continues after a crash, a pause, a decision, a retry or a fork.
 """
 
 import asyncio
 import logging
 import random
-import time
-from collections.abc import Awaitable, Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from typing import Any, TypeVar
 
-from agents import language
+from agents import budgets, language
 from agents.cards import Cards
-from agents.errors import Failure
-from agents.providers import Endpoint
+from agents.errors import Failure, Later, Pause
+from agents.runtime import Body, Demand, Grant, Prepare
+from agents.supply import Supply
+from orchestration import transitions
 from orchestration.contracts import Options
 from orchestration.engine.attempts import Attempt
 from orchestration.engine.branches import Branches
@@ -29,15 +32,20 @@ from orchestration.models import OPEN_TASK, Run, TaskStatus
 from tenants.text import clean
 
 log = logging.getLogger(__name__)
-MAX_TRIES = 3
 FIRST_BACK_OFF_SECONDS = 0.5
+LONGEST_BACK_OFF_SECONDS = 30
+BUDGET_POLL_SECONDS = 0.4  # other runs' reservations settle without a word to this one
 
-Body = Callable[[Attempt], Awaitable[str]]
 Result = TypeVar("Result")
+_current: ContextVar[Attempt | None] = ContextVar("attempt", default=None)
 
 
 class StepFailed(Failure):
     """A step ended without success. This is stored, so a replay raises it again."""
+
+    def __init__(self, state: StepState) -> None:
+        super().__init__(state.error)
+        self.timed_out = state.status == TaskStatus.TIMED_OUT
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,13 +55,14 @@ class Claimed:
     row: Run
     cards: Cards
     steps: dict[str, StepState]
-    tenant_concurrency: int
+    supply: Supply
 
 
 class LiveRun:
     def __init__(self, claimed: Claimed, hold: Hold, branches: Branches, journal: Journal, slots: Slots) -> None:
         self.row = claimed.row  # as it was when claimed
         self.cards = claimed.cards
+        self.supply = claimed.supply
         self.options = Options.model_validate(self.row.options)
         self.language = language.of(self.row.input)
         self.together = branches.together
@@ -64,41 +73,58 @@ class LiveRun:
         self._branches = branches
         self._journal = journal
         self._slots = slots
-        self._tenant_lane = slots.lane(hold.tenant_id, claimed.tenant_concurrency)
 
     def state(self, name: str) -> StepState:
         return self._steps.get(name) or StepState(self._hold.run_id, self._hold.tenant_id, name)
 
     async def step(
-        self, name: str, body: Body, *, agent: str = "", timeout: float | None = None, provider: Endpoint | None = None
+        self,
+        name: str,
+        body: Body,
+        *,
+        agent: str = "",
+        phase: str = "",
+        timeout: float | None = None,
+        prepare: Prepare | None = None,
     ) -> str:
-        """Run `body` unless this step has ended already. A step that calls a model names its `provider`.
+        """Run `body` unless this step has ended already. A step inside another has its agent and phase by default.
 
         The outcome is queued in the journal, not awaited. Whatever acts on it must first store its own start, which
         cannot land before the outcome does: the two share one commit.
         """
+        if within := _current.get():
+            agent, phase = agent or within.state.agent, phase or within.phase
         while (state := self.state(name)).status in OPEN_TASK:
             if state.retry_at and state.retry_at > datetime.now(UTC):
-                await self._branches.sleep(state.retry_at)
+                await self._sleep(state.retry_at)
+                continue
+            state = replace(state, agent=agent)
+            try:
+                demand = await prepare(state.failures) if prepare else None
+            except Failure as failure:
+                await self._fail(state, failure)
                 continue
             seen = self.signals
             with ExitStack() as slots:
-                if provider:
-                    for lane in self._tenant_lane, self._slots.lane(provider, provider.concurrency):
-                        await lane.take(self._hold.tenant_id)
-                        slots.callback(lane.give_back)
-                if started := await self._start(state, agent):
-                    await self._attempt(started, body, timeout)
+                if demand:
+                    await self._take_slots(demand, slots)
+                admitted = await self._start(state, demand, phase)
+                if admitted is True or isinstance(admitted, Grant):
+                    attempt = Attempt(self.state(name), within, phase, self._emit)
+                    attempt.demand, attempt.grant = demand, None if admitted is True else admitted
+                    await self._attempt(attempt, body, timeout)
                     continue
-            await self.until_signalled(seen)
+            pause = timedelta(seconds=BUDGET_POLL_SECONDS * random.uniform(1, 2))
+            await self.until_signalled(seen, datetime.now(UTC) + pause if admitted is budgets.WAIT else None)
         if state.status != TaskStatus.SUCCEEDED:
-            raise StepFailed(state.error)
+            raise StepFailed(state)
         return state.output
 
-    def close(self, name: str, status: TaskStatus, error: str, *, agent: str = "") -> None:
-        """End a step without running it."""
-        if (state := self.state(name)).status in OPEN_TASK:
-            self._save(replace(state, agent=agent, status=status, error=error, ended_at=datetime.now(UTC)), [])
+    def mark(self, name: str, status: TaskStatus, error: str = "", *, agent: str = "") -> None:
+        """Set the status of a step that is not running, such as to skip it. One that has ended stays as it is."""
+        if (state := self.state(name)).status in OPEN_TASK and state.status != status:
+            ended_at = None if status in OPEN_TASK else datetime.now(UTC)
+            self._save(replace(state, agent=agent, status=status, error=error, ended_at=ended_at))
 
     async def transact(self, action: Callable[[Run], Result]) -> Result:
         """Run ORM code in the journal's transaction, in the tenant's scope, with the run's row locked.
@@ -107,62 +133,133 @@ class LiveRun:
         """
         return await self._journal.store(Write(self._hold, action=action))
 
+    async def stored(self) -> None:
+        await self._journal.store(Write(self._hold))
+
     async def until_signalled(self, seen: int, deadline: datetime | None = None, *, for_person: bool = False) -> None:
         """Wait for a signal later than `seen`. Read `signals` before checking the condition, so that none is missed."""
         if self.signals == seen:
-            await self._branches.sleep(deadline, for_person=for_person)
+            await self._sleep(deadline, for_person)
+
+    async def _sleep(self, until: datetime | None, for_person: bool = False) -> None:
+        """The steps around this wait are stored as suspended. If the run is parked, they resume as the same attempt."""
+        with self._clocks_stopped() as around:
+            for attempt in around:
+                status = TaskStatus.WAITING if for_person else TaskStatus.RUNNING
+                self._save(replace(attempt.state, status=status, spent=attempt.spent, ticking_since=None))
+            await self._branches.sleep(until, for_person=for_person)
+        for attempt in around:
+            if not attempt.waiters:
+                self._save(replace(attempt.state, spent=attempt.spent, ticking_since=datetime.now(UTC)))
+
+    @contextmanager
+    def _clocks_stopped(self) -> Iterator[list[Attempt]]:
+        around, attempt = [], _current.get()
+        while attempt:
+            around.append(attempt)
+            attempt.waiters += 1
+            attempt.stop_clock()
+            attempt = attempt.within
+        try:
+            yield around
+        finally:
+            for attempt in around:
+                attempt.waiters -= 1
+                if not attempt.waiters:
+                    attempt.start_clock()
+
+    async def _take_slots(self, demand: Demand, slots: ExitStack) -> None:
+        tenant_id, endpoint = self._hold.tenant_id, demand.endpoint
+        with self._clocks_stopped():
+            for key, limit in (tenant_id, self.supply.concurrency), (endpoint.identity, endpoint.concurrency):
+                lane = self._slots.lane(key, limit)
+                await lane.take(tenant_id)
+                slots.callback(lane.give_back)
 
     def _emit(self, event: Draft) -> None:
         self._journal.add(Write(self._hold, events=[event]))
 
-    async def _start(self, state: StepState, agent: str) -> StepState | None:
-        """Store the start of an attempt, unless the run is paused or leaving."""
+    async def _start(self, state: StepState, demand: Demand | None, phase: str) -> Any:
+        """Store the start of an attempt. True or a grant if it may go ahead; otherwise a pause or a budget held it."""
         if self.leaving:
-            return None
-        attempt, now = state.attempt + 1, datetime.now(UTC)
-        started = replace(state, agent=agent, status=TaskStatus.RUNNING, attempt=attempt, started_at=now, retry_at=None)
-        told = [] if "/" in state.name else [("tool.call", state.name, {"agent": agent, "attempt": attempt})]
-        if not await self._journal.store(Write(self._hold, started, told, unless_paused=True, at=now)):
-            return None
-        self._steps[state.name] = started
-        return started
-
-    async def _attempt(self, state: StepState, body: Body, timeout: float | None) -> None:
-        attempt, began = Attempt(state, self._emit), time.monotonic()
-        changes: dict[str, Any]
+            return False
+        now = datetime.now(UTC)
+        started = replace(state, status=TaskStatus.RUNNING, ticking_since=now, retry_at=None)
+        told = []
+        if state.status == TaskStatus.PENDING:  # otherwise it was suspended
+            started.attempt, started.started_at = state.attempt + 1, now
+            if "/" not in state.name:
+                told.append(("tool.call", state.name, {"agent": state.agent, "attempt": started.attempt}))
+        write = Write(self._hold, started, told, unless_paused=True, demand=demand, phase=phase, at=now)
         try:
-            async with asyncio.timeout(timeout and timeout - state.spent) as clock:
-                changes = {"status": TaskStatus.SUCCEEDED, "output": clean(await body(attempt)), "error": ""}
+            admitted = await self._journal.store(write)
+        except asyncio.CancelledError:
+            self._save(state, settles=True)  # the start may land, and the body never ran
+            raise
+        if admitted is True or isinstance(admitted, Grant):
+            self._steps[state.name] = started
+        return admitted
+
+    async def _attempt(self, attempt: Attempt, body: Body, timeout: float | None) -> None:
+        state, token = attempt.state, _current.set(attempt)
+        try:
+            try:
+                async with attempt.timeout:
+                    attempt.start_clock(timeout)
+                    output = clean(await body(attempt))
+            finally:
+                _current.reset(token)
+                attempt.finish()
+                state = replace(state, spent=attempt.spent, ticking_since=None, ended_at=datetime.now(UTC))
+        except asyncio.CancelledError:
+            if not self._branches.idle:  # cut off, not parked: what it spent still counts
+                self._save(replace(state, status=TaskStatus.PENDING), attempt)
+            raise
         except Failure as failure:
-            changes = _after_failure(state, failure)
+            await self._fail(state, failure, attempt)
         except Exception as error:
-            if clock.expired():
+            if attempt.timeout.expired():
                 cause = f"It did not finish in {timeout:g} seconds. Raise task_timeout, or ask for less."
-                changes = {"status": TaskStatus.TIMED_OUT, "error": cause}
+                self._save(replace(state, status=TaskStatus.TIMED_OUT, error=cause), attempt)
             else:
                 log.exception("Step %r of run %s raised", state.name, state.run_id)
-                changes = _after_failure(state, Failure(f"Unexpected {type(error).__name__}: {error}"))
-        finally:
-            attempt.finish()
+                await self._fail(state, Failure(f"Unexpected {type(error).__name__}: {error}"), attempt)
+        else:
+            self._save(replace(state, status=TaskStatus.SUCCEEDED, output=output, error=""), attempt)
         self._hold.crashes = 0  # it has made progress, so earlier crashes were not its doing
-        spent = state.spent + time.monotonic() - began
-        self._save(replace(state, spent=spent, ended_at=datetime.now(UTC), **changes), attempt.calls)
 
-    def _save(self, state: StepState, calls: list[dict[str, Any]]) -> None:
-        self._steps[state.name] = state
-        told: list[Draft] = []
-        data = {"agent": state.agent, "attempt": state.attempt, "error": state.error or None}
-        if state.status == TaskStatus.PENDING:
+    async def _fail(self, state: StepState, failure: Failure, attempt: Attempt | None = None) -> None:
+        state = replace(state, status=TaskStatus.PENDING, error=clean(str(failure)))
+        state.advice = clean(failure.advice) or state.advice
+        if isinstance(failure, Pause):
+            seen = self.signals
+            self._save(state, attempt)
+            await self.transact(partial(transitions.pause, reason=failure.reason, cause=state.error))
+            await self.until_signalled(seen)
+            return
+        state.failures += not isinstance(failure, Later)
+        told = []
+        if isinstance(failure, Later) or state.failures < failure.tries:
+            back_off = min(FIRST_BACK_OFF_SECONDS * 2 ** (state.failures - 1), LONGEST_BACK_OFF_SECONDS)
+            wait = back_off * random.uniform(1, 1.5) if failure.wait is None else failure.wait
+            state.retry_at = datetime.now(UTC) + timedelta(seconds=wait)
+            data = {"agent": state.agent, "attempt": state.attempt, "error": state.error}
             told.append(("task.retry", state.name.partition("/")[0], data))
-        elif "/" not in state.name:
-            told.append(("tool.result", state.name, data | {"status": state.status, "output": state.output or None}))
-        self._journal.add(Write(self._hold, state, told, calls))
+        else:
+            state.status, state.ended_at = TaskStatus.FAILED, datetime.now(UTC)
+        self._save(state, attempt, told)
 
-
-def _after_failure(state: StepState, failure: Failure) -> dict[str, Any]:
-    changes = {"failures": state.failures + 1, "error": clean(str(failure)), "advice": failure.advice or state.advice}
-    if not failure.retry or state.failures + 1 >= MAX_TRIES:
-        return changes | {"status": TaskStatus.FAILED}
-    back_off = FIRST_BACK_OFF_SECONDS * 2**state.failures * random.uniform(1, 1.5)
-    wait = timedelta(seconds=back_off if failure.wait is None else failure.wait)
-    return changes | {"status": TaskStatus.PENDING, "retry_at": datetime.now(UTC) + wait}
+    def _save(
+        self, state: StepState, attempt: Attempt | None = None, told: list[Draft] | None = None, settles: bool = False
+    ) -> None:
+        self._steps[state.name] = state
+        told = [*(attempt.told if attempt else ()), *(told or ())]
+        if state.status not in OPEN_TASK and "/" not in state.name:
+            data = {"agent": state.agent, "attempt": state.attempt, "status": state.status}
+            told.append(
+                ("tool.result", state.name, data | {"output": state.output or None, "error": state.error or None})
+            )
+        settles = settles or bool(attempt and attempt.demand)
+        self._journal.add(Write(self._hold, state, told, attempt.calls if attempt else (), settles=settles))
+        if attempt and attempt.grant:
+            self._branches.wake_all()  # one of them may be waiting for what this had reserved

@@ -12,7 +12,7 @@ from uuid import UUID
 import orjson
 from django.db import connection, models
 
-from agents.models import Call
+from agents.models import Budget, Call
 from orchestration.models import Event, Run, Task
 from tenants.models import Tenant
 
@@ -31,6 +31,7 @@ class Mark(NamedTuple):
     fence: int
     signals: int
     last_batch: int
+    budgeted: bool
 
 
 def _given(model: type[models.Model], columns: Sequence[str]) -> str:
@@ -110,7 +111,10 @@ def _key(value: UUID) -> UUID | str:
 def marks(runs: Collection[UUID], *, lock: bool = False) -> dict[UUID, Mark]:
     """On SQLite a transaction already holds the only write lock."""
     locking = " ORDER BY id FOR NO KEY UPDATE" if lock and POSTGRES else ""
-    found = _fetch(f"SELECT id, {', '.join(Mark._fields)} FROM {RUN} WHERE {_BY_ID}{locking}", _ids(runs))
+    budgets = f"EXISTS (SELECT 1 FROM {Budget._meta.db_table} WHERE tenant_id = run.tenant_id AND target"
+    budgeted = f"{budgets} IS NULL) OR {budgets} IN (run.id, run.project_id))" if lock else "false"
+    columns = f"id, {', '.join(Mark._fields[:-1])}, {budgeted}"
+    found = _fetch(f"SELECT {columns} FROM {RUN} run WHERE {_BY_ID}{locking}", _ids(runs))
     return {run: Mark(*values) for run, values in found.items()}
 
 
@@ -126,8 +130,8 @@ def tenants_with_work() -> list[UUID]:
     return list(_fetch(f"SELECT id FROM {TENANT} tenant WHERE NOT suspended AND EXISTS ({due})"))
 
 
-def room(tenant: UUID) -> tuple[int, int]:
-    """A tenant's limit, and how many more of its runs may be held. Other claims for it wait for this transaction."""
+def room(tenant: UUID) -> int:
+    """How many more of a tenant's runs may be held. Other claims for it wait for this transaction."""
     locking = " FOR NO KEY UPDATE" if POSTGRES else ""
     with connection.cursor() as cursor:
         cursor.execute(f"SELECT concurrency FROM {TENANT} WHERE id = %s{locking}", [_key(tenant)])
@@ -135,7 +139,7 @@ def room(tenant: UUID) -> tuple[int, int]:
         # Written so that only the index of held runs can serve it, however many the tenant has finished.
         holders = f"SELECT tenant_id FROM {RUN} WHERE shift_id IS NOT NULL LIMIT {2**31}"
         cursor.execute(f"SELECT count(*) FROM ({holders}) held WHERE tenant_id = %s", [_key(tenant)])
-        return limit, limit - cursor.fetchone()[0]
+        return limit - cursor.fetchone()[0]
 
 
 def claim(shift: UUID, tenant: UUID, count: int, crashes: int, only: UUID | None) -> list[Run]:

@@ -7,7 +7,8 @@ import sqlite3
 from typing import Any
 
 from orchestration import hints
-from orchestration.journal.writes import Batch, Write
+from orchestration.journal.batches import Batch
+from orchestration.journal.writes import Write
 from tenants import database
 from tenants.errors import Unavailable
 

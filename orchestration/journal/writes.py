@@ -1,4 +1,4 @@
-"""What a shift stores for its runs, and how a batch of it becomes one transaction."""
+"""What a shift stores for its runs."""
 
 import asyncio
 from collections.abc import Callable, Sequence
@@ -7,13 +7,10 @@ from datetime import UTC, datetime
 from typing import Any
 from uuid import UUID
 
-from django.db import transaction
-
+from agents.runtime import Demand
 from orchestration.events import Draft
-from orchestration.journal import sql
 from orchestration.merge import Ending
-from orchestration.models import Run, Status, TaskStatus
-from tenants import scope
+from orchestration.models import Run, TaskStatus
 
 
 class Stale(Exception):
@@ -26,6 +23,7 @@ class Hold:
 
     run_id: UUID
     tenant_id: UUID
+    project_id: UUID | None
     fence: int
     crashes: int
     on_broken: Callable[[Exception], None]
@@ -44,6 +42,7 @@ class StepState:
     attempt: int = 0
     failures: int = 0
     spent: float = 0
+    ticking_since: datetime | None = None
     started_at: datetime | None = None
     ended_at: datetime | None = None
     retry_at: datetime | None = None
@@ -61,61 +60,8 @@ class Write:
     ending: Ending | None = None
     action: Callable[[Run], Any] | None = None  # for what is rare: ORM code, given the locked row
     unless_paused: bool = False
+    demand: Demand | None = None  # a model call is about to start
+    phase: str = ""
+    settles: bool = False  # one has ended
     at: datetime = field(default_factory=lambda: datetime.now(UTC))
     future: asyncio.Future[Any] | None = None
-
-
-class Batch:
-    """Writes that commit together. Each one's outcome is True, False if a pause refused it, or its action's result."""
-
-    def __init__(self, writes: list[Write], number: int) -> None:
-        self.writes = writes
-        self.number = number
-        self.outcomes: list[Any] = []
-
-    @transaction.atomic
-    def commit(self) -> list[Any]:
-        marks = sql.marks({write.hold.run_id for write in self.writes}, lock=True)
-        if any(mark.last_batch == self.number for mark in marks.values()):
-            return self.outcomes  # an earlier try landed, and only its acknowledgement was lost
-        self.outcomes = [self._admit(write, marks.get(write.hold.run_id)) for write in self.writes]
-        admitted = [(place, write) for place, write in enumerate(self.writes) if self.outcomes[place] is True]
-        self._store([write for _, write in admitted], marks)
-        for place, write in admitted:
-            if write.action:
-                with scope.tenant(write.hold.tenant_id):
-                    self.outcomes[place] = write.action(Run.objects.defer("input", "output").get(pk=write.hold.run_id))
-        return self.outcomes
-
-    @staticmethod
-    def _admit(write: Write, mark: sql.Mark | None) -> bool | Exception:
-        if mark is None or mark.fence != write.hold.fence:
-            return Stale()
-        return write.hold.broken or not (write.unless_paused and mark.status == Status.PAUSED)
-
-    def _store(self, writes: list[Write], marks: dict[UUID, sql.Mark]) -> None:
-        runs: dict[UUID, dict[str, Any]] = {}
-        steps, events, calls = {}, [], []
-        for write in writes:
-            run_id, tenant_id = write.hold.run_id, write.hold.tenant_id
-            if (run := runs.get(run_id)) is None:
-                run = runs[run_id] = {"id": run_id, "seq": marks[run_id].seq, "last_batch": self.number}
-            run["crashes"] = write.hold.crashes
-            if write.step:
-                steps[run_id, write.step.name] = write.step
-            owner = {"run_id": run_id, "tenant_id": tenant_id, "at": write.at}
-            for type, task, data in write.events:
-                run["seq"] += 1
-                events.append({**owner, "seq": run["seq"], "type": type, "task": task, "data": data})
-            calls += [owner | call for call in write.calls]
-            if write.ending:
-                run.update(status=write.ending.status, output=write.ending.output, error=write.ending.error)
-        sql.write(
-            [
-                (sql.SAVE_TASKS, list(steps.values())),
-                (sql.ADD_EVENTS, events),
-                (sql.ADD_CALLS, calls),
-                (sql.ADVANCE_RUNS, [run for run in runs.values() if "status" not in run]),
-                (sql.END_RUNS, [run for run in runs.values() if "status" in run]),
-            ]
-        )

@@ -8,6 +8,7 @@ from django.conf import settings
 from django.contrib.auth.models import User
 from django.test import Client as DjangoClient
 
+from agents.models import Budget
 from tenants import access, actions, scope
 from tenants.models import ApiKey, Tenant
 from tests.support.client import Client
@@ -52,6 +53,8 @@ class Team:
     def __init__(self, url):
         self.url = url
         self.tenant = actions.add_tenant(Tenant(slug=f"team-{secrets.token_hex(4)}"))
+        with self.scope():
+            Budget.objects.update(max_tokens=None)  # the platform's model, with no ceiling
         self.admin = self.person("admin")
 
     def scope(self):

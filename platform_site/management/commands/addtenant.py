@@ -5,6 +5,7 @@ from django.core.exceptions import ValidationError
 from django.core.validators import validate_email
 from django.db import transaction
 
+from agents.actions import FIRST_CEILING
 from platform_site.management import base
 from tenants import access, actions, scope
 from tenants.errors import Invalid
@@ -28,5 +29,8 @@ class Command(base.InstallationCommand):
         tenant = actions.add_tenant(Tenant(slug=slug))
         with scope.tenant(tenant.id):
             link = actions.invite(access.command_line(tenant.id), Invitation(email=admin, role=Role.ADMIN))
-        self.stderr.write(f"Made {slug}. Its administrator signs in with this link, once, within seven days:", str)
+        grant = f"It may use {FIRST_CEILING:,} tokens a month of the platform's model, until you change that."
+        self.stderr.write(
+            f"Made {slug}. {grant}\nIts administrator signs in with this link, once, within seven days:", str
+        )
         return link

@@ -6,12 +6,14 @@ from typing import Any
 import pydantic
 from django.core.management import CommandError
 
+from approvals.models import Approval
 from orchestration import reports
 from orchestration.actions import control, starting
 from orchestration.contracts import NewRun
 from orchestration.models import Status
 from platform_site import terminal
 from platform_site.management import base
+from platform_site.progress import printable
 from platform_site.supervisor import Supervisor
 from tenants import access, actions, links, scope
 from tenants.errors import Conflict, Forbidden, Invalid
@@ -39,7 +41,7 @@ class Command(base.InstallationCommand):
         with Supervisor() as supervisor, scope.tenant(found.id):
             run_id = starting.start(caller, request)
             try:
-                terminal.attend(supervisor, found.id, run_id)
+                terminal.attend(supervisor, caller, run_id)
             except (KeyboardInterrupt, CommandError):
                 with suppress(Conflict):
                     control.cancel(caller, run_id)
@@ -56,7 +58,13 @@ class Command(base.InstallationCommand):
 
     def _print(self, report: reports.RunReport) -> None:
         if report["output"]:
-            self.stdout.write(terminal.printable(report["output"]))
-        if report["status"] != Status.SUCCEEDED:
-            cause = report["error"] or f"It continues at {links.to('run', report['id'])}"
-            raise CommandError(f"The run is {report['status']}. {terminal.printable(cause)}")
+            self.stdout.write(printable(report["output"]))
+        if report["status"] == Status.WAITING:
+            for approval in Approval.objects.filter(run_id=report["id"], status=Approval.Status.PENDING):
+                self.stderr.write(printable(f"Waiting for a decision: {approval}"), str)
+                self.stdout.write(links.to("approval", approval.id))
+        elif report["status"] == Status.PAUSED:
+            cause = printable(report["error"] or "")
+            raise CommandError(f"The run is paused. {cause} Resume it at {links.to('run', report['id'])}")
+        elif report["status"] != Status.SUCCEEDED:
+            raise CommandError(f"The run is {report['status']}. {printable(report['error'] or '')}")

@@ -51,7 +51,9 @@ def _sounds_outside(component: Component) -> bool:
 
 def _owners(units: Sequence[Unit], places: Mapping[Component, Sequence[str]]) -> dict[Unit, Component]:
     # A folder that holds everything says nothing about any one file.
-    shared = len(PurePosixPath(commonpath([PurePosixPath(unit.path).parent for unit in units] or [PurePosixPath()])).parts)
+    shared = len(
+        PurePosixPath(commonpath([PurePosixPath(unit.path).parent for unit in units] or [PurePosixPath()])).parts
+    )
     unplaced = [component for component, given in places.items() if not given and component.kind != "external"]
     owners = {}
     for unit in units:

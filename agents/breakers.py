@@ -1,0 +1,36 @@
+"""Circuit breakers, one for each tenant, provider and model, kept by each worker for its own calls."""
+
+import time
+from collections import defaultdict, deque
+from uuid import UUID
+
+from agents.supply import Endpoint
+
+WINDOW = 5
+OPEN_SECONDS = 120
+
+
+class Breaker:
+    def __init__(self) -> None:
+        self._faults: deque[bool] = deque(maxlen=WINDOW)
+        self._closes_at = 0.0
+
+    @property
+    def seconds_left(self) -> float:
+        return max(0, self._closes_at - time.monotonic())
+
+    def record(self, fault: bool) -> None:
+        if self.seconds_left:  # a call that was already in flight when it opened
+            return
+        self._faults.append(fault)
+        if len(self._faults) == WINDOW and 2 * sum(self._faults) >= WINDOW:
+            self._faults.clear()
+            self._closes_at = time.monotonic() + OPEN_SECONDS
+
+
+# By tenant too: a request that makes a shared server fail must not shut other tenants out of it.
+_breakers: dict[tuple[UUID, Endpoint, str], Breaker] = defaultdict(Breaker)
+
+
+def of(tenant_id: UUID, endpoint: Endpoint, model: str) -> Breaker:
+    return _breakers[tenant_id, endpoint, model]

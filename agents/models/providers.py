@@ -1,0 +1,99 @@
+from typing import Any
+
+from django.core.validators import MinValueValidator, RegexValidator
+from django.db import models
+from django.db.models import Q
+
+from agents.models.cards import NAME
+from tenants.models import Owned, Scoped
+from tenants.vault import SealedField
+
+
+class Provider(Owned):
+    """A tenant's own OpenAI-compatible server."""
+
+    name = models.CharField(max_length=64, validators=[NAME])
+    base_url = models.CharField(
+        "base URL",
+        max_length=500,
+        validators=[
+            RegexValidator(r"^https?://[^\s/@?#]+(/[^\s?#]*)?\Z", "Give an http or https address, with no key.")
+        ],
+        help_text="Such as https://api.openai.com/v1, https://NAME.openai.azure.com/openai/v1 or http://HOST:11434/v1.",
+    )
+    api_key = SealedField("API key", blank=True)
+    model = models.CharField(
+        max_length=200, blank=True, help_text="For cards that name none. Empty if it has only one."
+    )
+    embedding_model = models.CharField(max_length=200, blank=True, help_text="Makes knowledge search hybrid.")
+    context_window = models.PositiveIntegerField(
+        null=True, blank=True, help_text="In tokens. If set, a longer prompt is refused before it is sent."
+    )
+    concurrency = models.PositiveIntegerField(
+        default=5000, validators=[MinValueValidator(1)], help_text="The most calls in flight at one time."
+    )
+    is_default = models.BooleanField("default", default=False, help_text="Serves the cards that name no provider.")
+
+    class Meta(Owned.Meta):
+        ordering = ["name"]
+        constraints = [
+            models.UniqueConstraint(
+                fields=["tenant", "name"], name="provider_name", violation_error_message="This name is taken."
+            ),
+            models.UniqueConstraint(
+                fields=["tenant"],
+                condition=Q(is_default=True),
+                name="provider_one_default",
+                violation_error_message="Another provider is the default already.",
+            ),
+        ]
+
+    def __str__(self) -> str:
+        return self.name
+
+
+def _dollars(name: str, **options: Any) -> "models.DecimalField[Any, Any]":
+    unit = "US dollars for a million tokens."
+    return models.DecimalField(
+        name, max_digits=12, decimal_places=6, validators=[MinValueValidator(0)], help_text=unit, **options
+    )
+
+
+class Rates(models.Model):
+    """A price that takes the place of the price list's."""
+
+    model = models.CharField(max_length=200)
+    input = _dollars("input")
+    cached_input = _dollars("cached input", null=True, blank=True)
+    output = _dollars("output")
+
+    class Meta:
+        abstract = True
+
+    def __str__(self) -> str:
+        return self.model
+
+
+class ProviderPrice(Rates, Owned):
+    provider = models.ForeignKey(Provider, models.CASCADE, related_name="prices")
+
+    class Meta(Owned.Meta):
+        verbose_name = "price"
+        constraints = [models.UniqueConstraint(fields=["provider", "model"], name="price_once")]
+
+
+class PlatformPrice(Rates):
+    """The platform owner's to set: a tenant that priced the owner's models could lift its own ceiling."""
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["model"], name="platform_price_once")]
+
+
+class CachedReply(Scoped):
+    digest = models.CharField(max_length=64)
+    expires_at = models.DateTimeField()
+    reply = models.TextField()
+
+    class Meta(Scoped.Meta):
+        constraints = [models.UniqueConstraint(fields=["tenant", "digest"], name="cached_reply_once")]
+        indexes = [models.Index(fields=["tenant", "expires_at"], name="cached_reply_expiry")]

@@ -1,0 +1,81 @@
+from django.core.validators import MinValueValidator
+from django.db import models
+
+from tenants.models import Owned, Scoped, Tenant
+
+
+class Call(Scoped):
+    """The ledger: one row for each exchange with a model."""
+
+    # No constraint: checking it would lock the tenant's row from every worker's every commit.
+    tenant = models.ForeignKey(Tenant, models.CASCADE, related_name="+", db_constraint=False, db_index=False)
+    run_id = models.UUIDField(null=True, db_index=True)
+    project_id = models.UUIDField(null=True)
+    phase = models.TextField(blank=True)
+    task = models.TextField(blank=True)
+    agent = models.TextField(blank=True)
+    provider = models.TextField(blank=True, help_text="Empty for the platform's.")
+    model = models.TextField()
+    input_tokens = models.BigIntegerField()
+    cached_tokens = models.BigIntegerField(default=0, help_text="The part of the input that the provider had cached.")
+    output_tokens = models.BigIntegerField()
+    estimated = models.BooleanField(help_text="The server gave no usage, so the tokens come from the text's length.")
+    cost = models.DecimalField(max_digits=18, decimal_places=9, null=True, help_text="US dollars. Null if unknown.")
+    seconds = models.FloatField()
+    at = models.DateTimeField()
+
+    class Meta(Scoped.Meta):
+        indexes = [models.Index(fields=["tenant", "at"], name="call_by_time")]
+
+
+class Budget(Owned):
+    class Kind(models.TextChoices):
+        MONTH = "month", "The tenant's month"
+        PLATFORM = "platform", "The tenant's month on the platform's provider"  # the owner's grant and ceiling
+        PROJECT = "project", "A project"
+        RUN = "run", "A run"
+        PHASE = "phase", "A phase of each run"
+
+    kind = models.CharField(max_length=10, choices=Kind)
+    target = models.UUIDField(null=True, blank=True, help_text="One project's or run's id. Empty for each of them.")
+    phase = models.CharField(max_length=64, blank=True)
+    max_tokens = models.PositiveBigIntegerField(null=True, blank=True)
+    max_cost = models.DecimalField(
+        "max cost in US dollars",
+        max_digits=14,
+        decimal_places=4,
+        null=True,
+        blank=True,
+        validators=[MinValueValidator(0)],
+    )
+
+    class Meta(Owned.Meta):
+        indexes = [models.Index(fields=["tenant", "target"], name="budget_target")]
+
+    def __str__(self) -> str:
+        names = {"month": "monthly budget", "platform": "monthly ceiling on the platform's provider"}
+        return names.get(self.kind) or (f"{self.phase} phase's budget" if self.phase else f"{self.kind}'s budget")
+
+
+class Tally(Scoped):
+    """What the ledger holds against a budget for one month, project or run. Kept so that no call has to add it up."""
+
+    budget = models.ForeignKey(Budget, models.CASCADE, related_name="tallies", db_index=False)
+    key = models.CharField(max_length=40)
+    tokens = models.BigIntegerField()
+    cost = models.DecimalField(max_digits=18, decimal_places=9)
+    warned = models.BooleanField(default=False)
+
+    class Meta(Scoped.Meta):
+        constraints = [models.UniqueConstraint(fields=["budget", "key"], name="tally_once")]
+
+
+class Reservation(Scoped):
+    """The most that one call in flight may cost."""
+
+    budget = models.ForeignKey(Budget, models.CASCADE, related_name="+")
+    key = models.CharField(max_length=40)
+    run_id = models.UUIDField(db_index=True)
+    step = models.TextField()
+    tokens = models.BigIntegerField()
+    cost = models.DecimalField(max_digits=18, decimal_places=9)

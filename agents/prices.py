@@ -1,0 +1,59 @@
+"""What a call costs: a price that someone set, or else the genai-prices list."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from decimal import Decimal
+from functools import partial
+from importlib import import_module
+
+from agents.models.providers import Rates
+
+Price = Callable[[int, int, int], Decimal]  # input tokens, the cached ones among them, output tokens
+
+# These makers' models run nowhere else, so an unknown address that serves one is a proxy for the maker.
+# Any other model at an unknown address may be self-hosted, and has no known price.
+CLOSED_MAKERS = ("openai", "anthropic", "google")
+OPEN_FAMILIES = ("gpt-oss", "gemma")
+
+
+@dataclass(frozen=True, slots=True)
+class SetPrice:
+    input: Decimal
+    cached_input: Decimal
+    output: Decimal
+
+    @classmethod
+    def of(cls, rates: Rates) -> "SetPrice":
+        return cls(rates.input, rates.input if rates.cached_input is None else rates.cached_input, rates.output)
+
+    def __call__(self, input: int, cached: int, output: int) -> Decimal:
+        return ((input - cached) * self.input + cached * self.cached_input + output * self.output) / 10**6
+
+
+_listed: dict[tuple[str, str], Price | None] = {}
+
+
+async def listed(base_url: str, model: str) -> Price | None:
+    if (base_url, model) not in _listed:
+        _listed[base_url, model] = await asyncio.to_thread(look_up, base_url, model)  # the list is slow to import
+    return _listed[base_url, model]
+
+
+def look_up(base_url: str, model: str) -> Price | None:
+    library = import_module("genai_prices")
+    nothing = library.Usage(input_tokens=0, output_tokens=0)
+    with suppress(LookupError):
+        return partial(_from_list, library.calc_price(nothing, model, provider_api_url=base_url).provider.id, model)
+    with suppress(LookupError):
+        maker = library.calc_price(nothing, model).provider.id
+        if maker in CLOSED_MAKERS and not any(family in model.lower() for family in OPEN_FAMILIES):
+            return partial(_from_list, maker, model)
+    return None
+
+
+def _from_list(maker: str, model: str, input: int, cached: int, output: int) -> Decimal:
+    library = import_module("genai_prices")
+    usage = library.Usage(input_tokens=input, cache_read_tokens=cached, output_tokens=output)
+    return library.calc_price(usage, model, provider_id=maker).total_price

@@ -1,0 +1,79 @@
+"""The providers that a tenant may call. Read when a run is claimed, so a mended key or address applies to a retry."""
+
+from dataclasses import dataclass, field
+from uuid import UUID
+
+from django.conf import settings
+
+from agents.errors import Failure
+from agents.models import Budget, PlatformPrice, Provider
+from agents.prices import SetPrice
+from tenants import scope
+from tenants.actions import DEFAULT_TENANT
+from tenants.models import Tenant
+
+PLATFORM = "platform"  # how a card names the platform's provider
+
+
+@dataclass(frozen=True, slots=True)
+class Endpoint:
+    base_url: str
+    model: str  # for cards that name none; empty to ask the server
+    concurrency: int
+    identity: UUID | str = PLATFORM
+    name: str = ""
+    sealed_key: str = field(default="", repr=False)
+    allowed_networks: str | None = None  # None only for the platform's own, which the address policy does not bind
+    embedding_model: str = ""
+    context_window: int | None = None
+    prices: dict[str, SetPrice] = field(default_factory=dict, compare=False)
+
+
+def platform(prices: dict[str, SetPrice] | None = None) -> Endpoint:
+    return Endpoint(
+        settings.MODEL_URL,
+        settings.MODEL_NAME,
+        settings.MODEL_CONCURRENCY,
+        embedding_model=settings.EMBEDDING_MODEL,
+        prices=prices or {},
+    )
+
+
+def of_provider(provider: Provider, tenant: Tenant) -> Endpoint:
+    same = ("name", "base_url", "model", "concurrency", "embedding_model", "context_window")
+    return Endpoint(
+        identity=provider.id,
+        sealed_key=provider.api_key,
+        allowed_networks=tenant.allowed_networks,
+        prices={rates.model: SetPrice.of(rates) for rates in provider.prices.all()},
+        **{name: getattr(provider, name) for name in same},
+    )
+
+
+@dataclass(frozen=True, slots=True)
+class Supply:
+    concurrency: int
+    endpoints: dict[str, Endpoint]  # by name, with the default under "" too
+
+    def endpoint(self, name: str) -> Endpoint:
+        if found := self.endpoints.get(name):
+            return found
+        if name in ("", PLATFORM):
+            raise Failure(
+                "This tenant may not use the platform's model. Add a provider of its own and make it the default, "
+                "or ask the platform owner for a grant."
+            )
+        raise Failure(f"There is no provider named {name!r}. Add it, then retry the run.")
+
+
+def load(tenant_id: UUID) -> Supply:
+    tenant, endpoints = Tenant.objects.get(pk=tenant_id), {}
+    with scope.tenant(tenant_id):
+        if tenant.slug == DEFAULT_TENANT or Budget.objects.filter(kind=Budget.Kind.PLATFORM, target=None).exists():
+            prices = {rates.model: SetPrice.of(rates) for rates in PlatformPrice.objects.all()}
+            endpoints[""] = endpoints[PLATFORM] = platform(prices)
+        for provider in Provider.objects.prefetch_related("prices"):
+            endpoints[provider.name] = of_provider(provider, tenant)
+            if provider.is_default:
+                endpoints[""] = endpoints[provider.name]
+    return Supply(tenant.concurrency, endpoints)

@@ -1,0 +1,157 @@
+"""Opening, voting on and closing requests. The caller holds the lock of whatever waits on the request."""
+
+import hashlib
+from collections.abc import Iterable
+from dataclasses import asdict
+from typing import Any
+
+import jsonschema
+import orjson
+from django.db import transaction
+from django.utils import timezone
+from referencing import Registry
+
+from agents.runtime import Question
+from approvals import notices, policies
+from approvals.contracts import Ballot
+from approvals.models import Approval, Channel, Policy, Vote
+from tenants import access, audit
+from tenants.access import Caller
+from tenants.errors import Conflict, Invalid
+from tenants.models import Member, Role
+from tenants.text import storable
+
+Status = Approval.Status
+
+
+def fingerprint(question: Question) -> str:
+    return hashlib.sha256(orjson.dumps(storable(asdict(question)), option=orjson.OPT_SORT_KEYS)).hexdigest()
+
+
+def request(question: Question, **waiter: Any) -> Approval:
+    policy, now, asked = policies.of(question.kind), timezone.now(), storable(asdict(question))
+    approval = Approval.objects.create(
+        **asked,
+        **waiter,
+        answer=asked["proposal"],
+        fingerprint=fingerprint(question),
+        expires_at=now + policy.timeout,
+        changed_at=now,
+    )
+    _record(access.system(approval.tenant_id), "requested", approval, proposal=approval.proposal)
+    notices.requested(approval, policy)
+    return approval
+
+
+def vote(caller: Caller, approval: Approval, ballot: Ballot) -> None:
+    """Count one person's decision, and close the request if that settles it."""
+    policy, approves = policies.of(approval.kind), ballot.decision == "approve"
+    policies.check_voter(caller, approval, policy, approves)
+    if approval.status != Status.PENDING:
+        raise Conflict(what_happened(approval))
+    if ballot.digest not in (None, approval.digest):
+        raise Conflict("This request has been edited since you read it. Read it again.")
+    if approves:
+        _take_answer(caller, approval, ballot)
+    standing = approval.votes.filter(revision=approval.revision, approves=True)
+    if approves and standing.filter(user=caller.user_id).exists() and _agreed(approval, policy) < policy.quorum:
+        raise Conflict("You have approved this already. It needs someone else too.")
+    comment = ballot.comment or ""
+    Vote.objects.create(
+        approval=approval,
+        user_id=caller.user_id,
+        name=caller.name,
+        approves=approves,
+        revision=approval.revision,
+        comment=comment,
+    )
+    _record(caller, "voted", approval, decision=ballot.decision, comment=comment)
+    if not approves:
+        close(caller, approval, Status.REJECTED, comment)
+    elif caller.user_id is None or _agreed(approval, policy) >= policy.quorum:
+        close(caller, approval, Status.APPROVED, comment, by=dict.fromkeys(standing.values_list("name", flat=True)))
+    else:
+        approval.changed_at = timezone.now()
+        approval.save(update_fields=["changed_at"])
+
+
+def _agreed(approval: Approval, policy: Policy) -> int:
+    """The different people who approved it as it stands, and still have the right to."""
+    voters = approval.votes.filter(revision=approval.revision, approves=True).values("user")
+    agreed = policies.deciders(policy).filter(user__in=voters)
+    return (agreed if policy.starter_may_approve else agreed.exclude(user=approval.starter_id)).count()
+
+
+def _take_answer(caller: Caller, approval: Approval, ballot: Ballot) -> None:
+    answer = approval.answer if ballot.answer is None else ballot.answer
+    if isinstance(approval.proposal, dict) and approval.answer is not None and isinstance(ballot.answer, dict):
+        answer = approval.answer | ballot.answer
+    if approval.revision and ballot.digest is None and ballot.answer != approval.answer:
+        raise Conflict("Someone has edited this request. Read it again, and send its `digest` with your decision.")
+    if approval.schema is None:
+        if answer is not None:
+            raise Invalid.field("answer", "This request takes no answer and allows no edits.")
+        return
+    if answer is None:
+        raise Invalid.field("answer", "This request needs an answer.")
+    if answer == approval.answer:
+        return
+    # An empty registry: a schema's $ref must never make the server fetch anything.
+    problems = jsonschema.Draft202012Validator(approval.schema, registry=Registry()).iter_errors(answer)
+    if problem := jsonschema.exceptions.best_match(problems):
+        raise Invalid.field(".".join(["answer", *map(str, problem.path)]), f"{problem.message[:300]}.")
+    before, approval.answer, approval.revision = approval.answer, answer, approval.revision + 1
+    approval.save(update_fields=["answer", "revision"])
+    _record(caller, "edited", approval, before=before, after=answer)
+
+
+def close(caller: Caller, approval: Approval, status: Status, comment: str = "", by: Iterable[str] = ()) -> None:
+    approval.status, approval.comment, approval.decided_by = status, comment, ", ".join(by) or caller.name
+    approval.decided_at = approval.changed_at = timezone.now()
+    approval.save(update_fields=["status", "comment", "decided_by", "decided_at", "changed_at"])
+    _record(caller, status, approval, by=approval.decided_by, comment=comment, answer=approval.answer)
+
+
+def time_out(approval: Approval) -> None:
+    policy, system = policies.of(approval.kind), access.system(approval.tenant_id)
+    # Silence may approve what was proposed, but not an answer or an edit that too few have agreed to.
+    as_proposed = approval.revision == 0 and (approval.schema is None or approval.proposal is not None)
+    if policy.on_timeout == Policy.OnTimeout.APPROVE and as_proposed:
+        close(system, approval, Status.APPROVED, "Nobody decided in time, and the policy approves.")
+    else:
+        close(system, approval, Status.EXPIRED)
+    notices.timed_out(approval, policy)
+
+
+def what_happened(approval: Approval) -> str:
+    when = f"{approval.decided_at:%Y-%m-%d %H:%M:%S} UTC"
+    if approval.status == Status.EXPIRED:
+        return f"This request expired at {when}. Resuming its run asks again."
+    return f"This request was {approval.status} by {approval.decided_by} at {when}."
+
+
+def _record(caller: Caller, what: str, approval: Approval, **details: Any) -> None:
+    about = {"run": approval.run_id, "kind": approval.kind, "title": approval.title, "digest": approval.digest}
+    audit.record(caller, f"approval.{what}", approval.id, **about, **details)
+
+
+@transaction.atomic
+def save_policy(caller: Caller, policy: Policy, deciders: Iterable[Member] = ()) -> None:
+    caller.require(Role.ADMIN)
+    members = list(deciders)
+    policy.named_only = bool(members)
+    audit.save(caller, policy)
+    if set(before := policy.deciders.all()) != set(members):
+        change = {"from": sorted(map(str, before)), "to": sorted(map(str, members))}
+        audit.record(caller, "policy.changed", policy, deciders=change)
+        policy.deciders.set(members)
+
+
+def save_channel(caller: Caller, channel: Channel) -> None:
+    caller.require(Role.ADMIN)
+    audit.save(caller, channel)
+
+
+def delete(caller: Caller, row: Policy | Channel) -> None:
+    caller.require(Role.ADMIN)
+    audit.delete(caller, row)

@@ -1,0 +1,72 @@
+from datetime import datetime
+from typing import Annotated, Any, Literal
+from uuid import UUID
+
+from pydantic import BaseModel, ConfigDict, Field, StringConstraints
+from typing_extensions import TypedDict  # pydantic describes only this one on Python 3.11
+
+from approvals.models import Approval
+from tenants.text import Clean, Json
+
+
+class Ballot(BaseModel):
+    """One person's decision."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    decision: Literal["approve", "reject"]
+    comment: Annotated[str, StringConstraints(max_length=10_000), Clean] | None = ""
+    answer: Json = Field(None, description="Typed input, or the fields of the proposal that you change.")
+    resume: bool = Field(False, strict=True, description="At a whole run's gate: continue at once.")
+    digest: str | None = Field(
+        None, max_length=100, description="The `digest` that you read. Needed once someone has edited the request."
+    )
+
+
+class VoteReport(TypedDict):
+    by: str
+    decision: Literal["approve", "reject"]
+    comment: str
+    counts: bool
+    at: datetime
+
+
+class ApprovalReport(TypedDict):
+    id: UUID
+    status: Approval.Status
+    run: UUID
+    task: str | None
+    kind: str
+    title: str
+    content: dict[str, Any]
+    context: dict[str, Any]
+    schema: dict[str, Any] | None
+    proposal: Any
+    answer: Any
+    digest: str
+    votes: list[VoteReport]
+    decided_by: str | None
+    comment: str | None
+    created_at: datetime
+    expires_at: datetime
+    decided_at: datetime | None
+
+
+def report(approval: Approval) -> ApprovalReport:
+    """Prefetch `votes` when reporting many."""
+    votes = [
+        VoteReport(
+            by=vote.name,
+            decision="approve" if vote.approves else "reject",
+            comment=vote.comment,
+            counts=vote.revision == approval.revision,
+            at=vote.created_at,
+        )
+        for vote in approval.votes.all()
+    ]
+    own = {"run": approval.run_id, "votes": votes}
+    own |= {name: getattr(approval, name) or None for name in ("task", "decided_by", "comment")}
+    found: Any = {
+        name: own[name] if name in own else getattr(approval, name) for name in ApprovalReport.__annotations__
+    }
+    return found

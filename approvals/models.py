@@ -1,0 +1,151 @@
+from datetime import timedelta
+
+from django.conf import settings
+from django.core.validators import MaxValueValidator, MinValueValidator
+from django.db import models
+from django.db.models import Q
+
+from tenants.models import Member, Owned, Role
+from tenants.vault import SealedField
+
+# The kinds of gate, each with a policy of its own. Workflows add theirs at start-up.
+KINDS = {
+    "run": "A whole run, before its merge",
+    "task": "One task, before it starts",
+    "tool": "A tool call",
+    "repeat": "Sending again a tool call whose outcome is unknown",
+    "question": "A question from an agent or a workflow",
+}
+
+
+def kinds() -> dict[str, str]:
+    return KINDS
+
+
+class Policy(Owned):
+    """How one kind of gate is decided. A kind with no row has these defaults."""
+
+    class OnTimeout(models.TextChoices):
+        REFUSE = "refuse", "Refuse: pause the run, and ask again when it is resumed"
+        APPROVE = "approve", "Approve, unless a typed answer is needed"
+
+    kind = models.CharField(max_length=40, choices=kinds)
+    role = models.CharField(
+        "lowest role that may decide",
+        max_length=10,
+        choices=[(role.value, role.label) for role in (Role.APPROVER, Role.ADMIN)],
+        default=Role.APPROVER,
+    )
+    named_only = models.BooleanField(default=False, editable=False)  # so that removing the last one named opens nothing
+    deciders = models.ManyToManyField(
+        Member, blank=True, related_name="+", help_text="Only these people. Leave empty for everyone with the role."
+    )
+    quorum = models.PositiveSmallIntegerField(
+        "people who must agree",
+        default=1,
+        validators=[MinValueValidator(1), MaxValueValidator(20)],
+        help_text="Different people, whatever keys they use. One rejection is enough to reject.",
+    )
+    starter_may_approve = models.BooleanField(default=True, help_text="Whether the person who started the run counts.")
+    timeout = models.DurationField(
+        "time-out",
+        default=timedelta(minutes=30),
+        validators=[MinValueValidator(timedelta(seconds=1)), MaxValueValidator(timedelta(days=366))],
+        help_text="As HH:MM:SS, with days in front if needed: 2 00:00:00.",
+    )
+    on_timeout = models.CharField("on time-out", max_length=10, choices=OnTimeout, default=OnTimeout.REFUSE)
+    auto_resume = models.BooleanField(
+        "resume automatically", default=False, help_text="For a whole run's gate: continue as soon as it is approved."
+    )
+
+    class Meta(Owned.Meta):
+        verbose_name = "approval policy"
+        verbose_name_plural = "approval policies"
+        constraints = [
+            models.UniqueConstraint(
+                fields=["tenant", "kind"], name="policy_kind", violation_error_message="This kind has a policy already."
+            )
+        ]
+
+    def __str__(self) -> str:
+        return f"Policy for {self.kind} gates"
+
+
+class Approval(Owned):
+    """One request for a decision. It names what waits on it by opaque keys, and knows nothing else of runs."""
+
+    class Status(models.TextChoices):
+        PENDING = "pending"
+        APPROVED = "approved"
+        REJECTED = "rejected"
+        EXPIRED = "expired"
+        CANCELLED = "cancelled"
+
+    run_id = models.UUIDField(db_index=True)
+    gate = models.TextField(help_text="The gate's name within its run.")
+    task = models.TextField(blank=True)
+    in_force = models.BooleanField(default=True, help_text="False once the gate is to ask again.")
+    starter = models.ForeignKey(settings.AUTH_USER_MODEL, models.PROTECT, null=True, related_name="+", db_index=False)
+
+    kind = models.CharField(max_length=40)
+    title = models.TextField()
+    status = models.CharField(max_length=10, choices=Status, default=Status.PENDING)
+    expires_at = models.DateTimeField()
+    changed_at = models.DateTimeField()
+    decided_at = models.DateTimeField(null=True)
+    decided_by = models.TextField(blank=True)
+    comment = models.TextField(blank=True)
+    fingerprint = models.CharField(max_length=64, help_text="The SHA-256 of the question as it was first asked.")
+    revision = models.PositiveIntegerField(default=0, help_text="Raised by each edit. Only its own votes count.")
+
+    context = models.JSONField(default=dict)
+    schema = models.JSONField(null=True)
+    proposal = models.JSONField(null=True)
+    answer = models.JSONField(null=True, help_text="The proposal as it stands after any edits, or the typed answer.")
+    content = models.JSONField()
+
+    class Meta(Owned.Meta):
+        indexes = [
+            models.Index(fields=["tenant", "status", "-created_at"], name="approval_by_status"),
+            models.Index(fields=["tenant", "changed_at"], name="approval_changed"),
+            models.Index(fields=["expires_at"], condition=Q(status="pending"), name="approval_expiring"),
+        ]
+        constraints = [
+            models.UniqueConstraint(fields=["run_id", "gate"], condition=Q(in_force=True), name="approval_one_a_gate"),
+            models.CheckConstraint(condition=Q(in_force=True) | ~Q(status="pending"), name="approval_pending_in_force"),
+        ]
+
+    def __str__(self) -> str:
+        return self.title[:100]
+
+    @property
+    def digest(self) -> str:
+        """Names exactly what a person is looking at."""
+        return f"{self.fingerprint}.{self.revision}"
+
+
+class Vote(Owned):
+    approval = models.ForeignKey(Approval, models.CASCADE, related_name="votes")
+    user = models.ForeignKey(settings.AUTH_USER_MODEL, models.PROTECT, null=True, related_name="+", db_index=False)
+    name = models.CharField(max_length=150)
+    approves = models.BooleanField()
+    revision = models.PositiveIntegerField()
+    comment = models.TextField(blank=True)
+
+    class Meta(Owned.Meta):
+        ordering = ["created_at"]
+
+
+class Channel(Owned):
+    """A Slack-compatible incoming webhook that gets the tenant's notices."""
+
+    name = models.CharField(max_length=100)
+    url = SealedField("webhook address", help_text="It holds a secret.")
+    enabled = models.BooleanField(default=True)
+    last_error = models.TextField(blank=True, editable=False)
+
+    class Meta(Owned.Meta):
+        verbose_name = "notice channel"
+
+    def __str__(self) -> str:
+        return self.name

@@ -1,0 +1,79 @@
+"""Telling people, by webhook and email. Each delivery is a job of its own, so a failing receiver holds up nothing."""
+
+import asyncio
+import html
+from collections.abc import Iterable
+from smtplib import SMTPException
+
+import httpx2
+from django.conf import settings
+from django.core.mail import send_mail
+from django.db.models import QuerySet
+
+from approvals import policies
+from approvals.models import Approval, Channel, Policy
+from tenants import jobs, links, outbound, vault
+from tenants.models import Member, Role
+
+TIMEOUT_SECONDS = 10
+
+
+def requested(approval: Approval, policy: Policy) -> None:
+    text = f"Waiting for a decision until {approval.expires_at:%Y-%m-%d %H:%M} UTC."
+    send(f"Approval needed: {approval}", text, links.to("approval", approval.id), policies.deciders(policy))
+
+
+def timed_out(approval: Approval, policy: Policy) -> None:
+    expired = approval.status == Approval.Status.EXPIRED
+    text = "Its run is paused. Resuming it asks again." if expired else "The policy has approved it."
+    people = policies.deciders(policy), admins()
+    send(f"Nobody decided in time: {approval}", text, links.to("approval", approval.id), *people)
+
+
+def admins() -> QuerySet[Member]:
+    return Member.objects.filter(role=Role.ADMIN, user__is_active=True)
+
+
+def send(title: str, text: str, link: str, *people: QuerySet[Member]) -> None:
+    """To every channel of the active tenant, and by email to the people given."""
+    title = " ".join(title.split())
+    for channel in Channel.objects.filter(enabled=True).values_list("id", flat=True):
+        jobs.enqueue(post, channel, title, text, link)
+    if settings.EMAIL_URL:
+        addresses: Iterable[str] = {each for group in people for each in group.values_list("user__email", flat=True)}
+        for address in filter(None, addresses):
+            jobs.enqueue(mail, address, title, f"{text}\n\n{link}\n")
+
+
+def post(channel_id: str, title: str, text: str, link: str) -> None:
+    channel = Channel.objects.filter(pk=channel_id, enabled=True).select_related("tenant").first()
+    if channel is None:
+        return
+    # Slack gives meaning to angle brackets and marks; Mattermost and Discord to a bare @name and to [text](link).
+    inert = html.escape(f"{title}\n{text}", quote=False).replace("@", "@\u200b").replace("](", "]\u200b(")
+    problem = asyncio.run(_deliver(channel, {"text": f"{inert}\n<{link}>", "mrkdwn": False, "unfurl_links": False}))
+    Channel.objects.filter(pk=channel.pk).update(last_error=problem)
+    if problem:
+        raise jobs.TryLater(f"The channel {channel.name!r}: {problem}")
+
+
+async def _deliver(channel: Channel, message: dict[str, object]) -> str:
+    """What went wrong, in words that leave out the address, which is a secret."""
+    try:
+        async with (
+            asyncio.timeout(TIMEOUT_SECONDS),
+            outbound.client(channel.tenant.allowed_networks, timeout=None) as client,
+            client.stream("POST", vault.reveal(channel.url), json=message) as response,
+        ):
+            return "" if response.is_success else f"It answered HTTP {response.status_code}."
+    except (outbound.AddressRefused, vault.Unreadable) as error:
+        return str(error)
+    except (httpx2.HTTPError, httpx2.InvalidURL, TimeoutError):
+        return "It could not be reached, or did not answer."
+
+
+def mail(address: str, subject: str, body: str) -> None:
+    try:
+        send_mail(f"[Tutti] {subject}", body, None, [address])
+    except (SMTPException, OSError) as error:
+        raise jobs.TryLater(f"The mail server: {error}") from None

@@ -1,0 +1,31 @@
+"""Who may decide what."""
+
+from django.db.models import QuerySet
+
+from approvals.models import Approval, Policy
+from tenants.access import RANK, Caller
+from tenants.errors import Forbidden
+from tenants.models import Member, Role
+
+
+def of(kind: str) -> Policy:
+    """Read when a vote is cast, so that taking someone's right away applies to requests already open."""
+    return Policy.objects.filter(kind=kind).first() or Policy(kind=kind)
+
+
+def deciders(policy: Policy) -> QuerySet[Member]:
+    members = policy.deciders.all() if policy.named_only else Member.objects.all()
+    roles = [role for role, rank in RANK.items() if rank >= RANK[policy.role]]
+    return members.filter(role__in=roles, user__is_active=True)
+
+
+def check_voter(caller: Caller, approval: Approval, policy: Policy, approves: bool) -> None:
+    caller.require(Role(policy.role))
+    if caller.user_id is None:
+        # The command line is nobody in particular, so it could be one of the others a second time.
+        if policy.named_only or (approves and (policy.quorum > 1 or not policy.starter_may_approve)):
+            raise Forbidden("The policy needs to know who decides. Sign in to the console, or use your own key.")
+    elif policy.named_only and not deciders(policy).filter(user_id=caller.user_id).exists():
+        raise Forbidden("The policy for this kind of gate names who may decide, and you are not among them.")
+    elif approves and not policy.starter_may_approve and caller.user_id == approval.starter_id:
+        raise Forbidden("You started this run, so the policy needs someone else to approve it.")

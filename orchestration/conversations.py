@@ -1,0 +1,41 @@
+"""What a run knows of the runs that it continues."""
+
+import orjson
+
+from agents.assignments import Exchange
+from agents.runtime import Attempt
+from orchestration.engine.steps import LiveRun
+from orchestration.models import Run
+
+MAX_EXCHANGES = 20
+MAX_CHARACTERS = 60_000
+
+
+def user(run: Run) -> str:
+    """Whose notes the agents see: the person that an integration names, or else whoever started the run."""
+    return f"context:{run.context['user']}"[:200] if "user" in run.context else f"member:{run.started_by_id or ''}"
+
+
+async def history(run: LiveRun) -> list[Exchange]:
+    """Kept as a step, as a retry of an earlier run would otherwise change it between two of this run's tasks."""
+    if run.row.continues_id is None:
+        return []
+
+    async def read(attempt: Attempt) -> str:
+        exchanges, left_out = await run.transact(_earlier)
+        if left_out:
+            said = f"Only the last {len(exchanges)} exchange(s) of this conversation are shown to the agents."
+            attempt.tell("thinking", {"stage": "history", "text": said})
+        return orjson.dumps(exchanges).decode()
+
+    return [Exchange(*pair) for pair in orjson.loads(await run.step("/history", read))]
+
+
+def _earlier(run: Run) -> tuple[list[tuple[str, str]], bool]:
+    exchanges: list[tuple[str, str]] = []
+    earlier, size = run.continues_id, 0
+    while earlier and len(exchanges) < MAX_EXCHANGES and size < MAX_CHARACTERS:
+        asked, answered, earlier = Run.objects.values_list("input", "output", "continues_id").get(pk=earlier)
+        exchanges.insert(0, (asked, answered or "(no answer)"))
+        size += len(asked) + len(answered)
+    return exchanges, earlier is not None

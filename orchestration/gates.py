@@ -1,0 +1,51 @@
+"""Gates: where a branch of a run waits for a person."""
+
+from dataclasses import asdict
+from functools import partial
+
+import orjson
+
+from agents.runtime import Attempt, Decision, Question
+from approvals import actions
+from approvals.models import Approval
+from orchestration import events
+from orchestration.engine.steps import LiveRun
+from orchestration.models import Run, Status
+from tenants import access
+
+DECIDED = (Approval.Status.APPROVED, Approval.Status.REJECTED)
+
+
+async def ask(run: LiveRun, gate: str, question: Question, *, task: str = "") -> Decision:
+    """Wait for a decision on exactly this question. If the run is retried, one that was rejected is asked again."""
+    while True:
+        seen = run.signals
+        if decision := await run.transact(partial(_decision, gate=gate, question=question, task=task)):
+            return decision
+        await run.until_signalled(seen, for_person=True)
+
+
+async def decide(run: LiveRun, name: str, question: Question) -> Decision:
+    """Ask inside a step of that name, so that the decision is final, a rejection included."""
+
+    async def body(attempt: Attempt) -> str:
+        return orjson.dumps(asdict(await ask(run, name, question, task=name.partition("/")[0]))).decode()
+
+    return Decision(**orjson.loads(await run.step(name, body)))
+
+
+def _decision(run: Run, gate: str, question: Question, task: str) -> Decision | None:
+    approval = Approval.objects.filter(run_id=run.id, gate=gate, in_force=True).defer("content").first()
+    if approval and approval.fingerprint != actions.fingerprint(question):  # it covers something else
+        if approval.status == Approval.Status.PENDING:
+            actions.close(access.system(run.tenant_id), approval, Approval.Status.CANCELLED, "The content changed.")
+            events.add_for_approval(run, approval)
+        Approval.objects.filter(pk=approval.pk).update(in_force=False)
+        approval = None
+    if approval is None and run.status != Status.PAUSED:
+        waiter = {"run_id": run.id, "gate": gate, "task": task, "starter_id": run.started_by_id, "context": run.context}
+        events.add_for_approval(run, actions.request(question, **waiter))
+    if approval and approval.status in DECIDED:
+        approved = approval.status == Approval.Status.APPROVED
+        return Decision(approved, approval.decided_by, approval.comment, approval.answer)
+    return None

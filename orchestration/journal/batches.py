@@ -1,0 +1,88 @@
+"""How a group of writes becomes one transaction."""
+
+from collections.abc import Callable
+from typing import Any
+from uuid import UUID
+
+from django.db import transaction
+
+from agents.runtime import Grant
+from orchestration.journal import accounts, sql
+from orchestration.journal.writes import Stale, Write
+from orchestration.models import Run, Status
+from tenants import scope
+
+
+class Batch:
+    """Writes that commit together.
+
+    Each one's outcome is True, its action's result, what a budget said to a start, or False if a pause refused it.
+    """
+
+    def __init__(self, writes: list[Write], number: int) -> None:
+        self.writes = writes
+        self.number = number
+        self.outcomes: list[Any] = []
+
+    @transaction.atomic
+    def commit(self) -> list[Any]:
+        marks = sql.marks({write.hold.run_id for write in self.writes}, lock=True)
+        if any(mark.last_batch == self.number for mark in marks.values()):
+            return self.outcomes  # an earlier try landed, and only its acknowledgement was lost
+        self.outcomes = [self._admit(write, marks.get(write.hold.run_id)) for write in self.writes]
+        costly = {
+            place: write
+            for place, write in enumerate(self.writes)
+            if (write.demand or write.settles) and self.outcomes[place] is True and marks[write.hold.run_id].budgeted
+        }
+        follow = accounts.keep(costly, self.outcomes)
+        admitted = [
+            (place, write)
+            for place, (write, outcome) in enumerate(zip(self.writes, self.outcomes, strict=True))
+            if outcome is True or isinstance(outcome, Grant)
+        ]
+        self._store([write for _, write in admitted], marks)
+        for write, action in follow:
+            self._on_row(write, action)
+        for place, write in admitted:
+            if write.action:
+                self.outcomes[place] = self._on_row(write, write.action)
+        return self.outcomes
+
+    @staticmethod
+    def _on_row(write: Write, action: Callable[[Run], Any]) -> Any:
+        with scope.tenant(write.hold.tenant_id):
+            return action(Run.objects.defer("input", "output", "plan").get(pk=write.hold.run_id))
+
+    @staticmethod
+    def _admit(write: Write, mark: sql.Mark | None) -> bool | Exception:
+        if mark is None or mark.fence != write.hold.fence:
+            return Stale()
+        return write.hold.broken or not (write.unless_paused and mark.status == Status.PAUSED)
+
+    def _store(self, writes: list[Write], marks: dict[UUID, sql.Mark]) -> None:
+        runs: dict[UUID, dict[str, Any]] = {}
+        steps, events, calls = {}, [], []
+        for write in writes:
+            run_id, tenant_id = write.hold.run_id, write.hold.tenant_id
+            if (run := runs.get(run_id)) is None:
+                run = runs[run_id] = {"id": run_id, "seq": marks[run_id].seq, "last_batch": self.number}
+            run["crashes"] = write.hold.crashes
+            if write.step:
+                steps[run_id, write.step.name] = write.step
+            owner = {"run_id": run_id, "tenant_id": tenant_id, "at": write.at}
+            for type, task, data in write.events:
+                run["seq"] += 1
+                events.append({**owner, "seq": run["seq"], "type": type, "task": task, "data": data})
+            calls += [{**owner, **call, "project_id": write.hold.project_id} for call in write.calls]
+            if write.ending:
+                run.update(status=write.ending.status, output=write.ending.output, error=write.ending.error)
+        sql.write(
+            [
+                (sql.SAVE_TASKS, list(steps.values())),
+                (sql.ADD_EVENTS, events),
+                (sql.ADD_CALLS, calls),
+                (sql.ADVANCE_RUNS, [run for run in runs.values() if "status" not in run]),
+                (sql.END_RUNS, [run for run in runs.values() if "status" in run]),
+            ]
+        )
