@@ -7,7 +7,7 @@ from itertools import count
 from artifacts.models import Version
 
 ROW = 56  # pixels, as in artifacts.css
-LANE = 14
+LANE = 20
 MARGIN = 18
 
 

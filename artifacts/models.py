@@ -65,6 +65,7 @@ class Version(Owned):
     objects: ClassVar[ScopedManager[Self]] = ScopedManager(ImmutableQuerySet)
 
     class Meta(Owned.Meta):
+        ordering = ["created_at"]
         constraints = [
             models.UniqueConstraint(fields=["project", "kind", "revision"], name="version_number_once"),
             models.UniqueConstraint(fields=["project", "kind", "run_id", "step"], name="version_step_once"),

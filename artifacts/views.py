@@ -20,6 +20,7 @@ from tenants.text import clean
 
 PAGE = 100
 LARGEST_SHOWN = 2**19
+MOST_LINES_SHOWN = 10_000
 DIFF_STYLES = {"+": "added", "-": "removed", "@": "hunk", "\\": "hunk"}
 
 
@@ -68,9 +69,9 @@ def version(request: HttpRequest, version_id: UUID) -> HttpResponse:
         "others": others,
         "previous": next((other for other in others if other.revision < found.revision), None),
         "relatives": {
-            "Built on": found.upstream.order_by("created_at"),
-            "Prompted by": found.feedback.order_by("created_at"),
-            "Used by": found.downstream.order_by("created_at"),
+            "Built on": found.upstream.all(),
+            "Prompted by": found.feedback.all(),
+            "Used by": found.downstream.all(),
         },
     }
     try:
@@ -97,7 +98,7 @@ def _content(version: Version, path: str | None) -> dict[str, Any]:
 
 
 def _preview(data: bytes) -> dict[str, Any]:
-    if len(data) > LARGEST_SHOWN:
+    if len(data) > LARGEST_SHOWN or data.count(b"\n") > MOST_LINES_SHOWN:
         return {"omitted": "It is too large to show here. Download it instead."}
     text = comparing.as_text(data)
     if not text:
