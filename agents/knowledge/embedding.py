@@ -1,5 +1,6 @@
 """Where vectors come from. Both functions block, and run in the tenant's scope."""
 
+import math
 import os
 from collections.abc import Sequence
 
@@ -32,4 +33,6 @@ def embed(texts: Sequence[str]) -> list[list[float]]:
         raise Failure("The model server's answer holds no embeddings.") from None
     if len(vectors) != len(texts):
         raise Failure(f"The model server gave {len(vectors)} embeddings for {len(texts)} texts.")
+    if not all(any(vector) and math.isfinite(sum(vector)) for vector in vectors):
+        raise Failure("The model server gave an embedding that is empty, all zeros or not numbers.")
     return vectors

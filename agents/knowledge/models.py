@@ -47,7 +47,7 @@ class Document(Owned):
     uploaded_at = models.DateTimeField()
     status = models.CharField(max_length=10, choices=Status, default=Status.QUEUED)
     error = models.TextField(blank=True, help_text="Why it failed or, if it is ready, why it has no vectors yet.")
-    warning = models.TextField(blank=True, help_text="What was left out of a file that could be read in part.")
+    warning = models.TextField(blank=True, help_text="What was left out or guessed in reading the file.")
     passage_count = models.IntegerField("passages", default=0, help_text="How many can be searched now.")
     embedding_model = models.CharField(max_length=200, blank=True, help_text="Empty if it has no vectors.")
     tries = models.IntegerField(default=0)

@@ -42,7 +42,7 @@ def search(
     names = dict(chosen.values_list("pk", "name"))
     hits: list[Hit] = []
     for _ in range(TRIES if names and limit > 0 else 0):
-        scores = _rank(list(names), clean(query), limit, vector, model)
+        scores = _rank(list(names), query, limit, vector, model)
         rows = Passage.objects.filter(pk__in=scores).values_list(
             "pk", "document__name", "place", "text", "document__collection"
         )

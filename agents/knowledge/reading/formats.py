@@ -2,10 +2,11 @@
 
 import io
 import zipfile
+from collections.abc import Iterable
 from pathlib import PurePath
 
-from agents.knowledge.reading import pdf, prose, tables
-from agents.knowledge.reading.passages import Draft, Unreadable, pack
+from agents.knowledge.reading import decoding, pdf, prose, tables
+from agents.knowledge.reading.passages import Draft, Piece, Unreadable, pack
 
 MAX_UNPACKED_MB = 200
 KINDS = {
@@ -17,14 +18,7 @@ KINDS = {
     "CSV": (".csv", ".tsv"),
     "Excel": (".xlsx", ".xlsm", ".xls"),
 }
-READERS = {
-    "Markdown": prose.markdown,
-    "text": prose.plain,
-    "HTML": prose.html,
-    "Word": prose.word,
-    "CSV": tables.separated,
-    "Excel": tables.workbook,
-}
+TEXT_READERS = {"Markdown": prose.markdown, "text": prose.plain, "HTML": prose.html, "CSV": tables.separated}
 ZIP = b"PK\x03\x04"
 OLD_OFFICE = b"\xd0\xcf\x11\xe0"
 
@@ -34,7 +28,7 @@ def read(name: str, content: bytes) -> tuple[list[Draft], str]:
     kind = _kind(ending)
     try:
         _check(kind, ending, content)
-        pieces, warning = pdf.read(content) if kind == "PDF" else (READERS[kind](content), "")
+        pieces, warning = _pieces(kind, content)
         drafts = pack(pieces)
     except (Unreadable, MemoryError):
         raise
@@ -43,6 +37,15 @@ def read(name: str, content: bytes) -> tuple[list[Draft], str]:
     if not drafts:
         raise Unreadable("The file has no text. If it holds only pictures, run text recognition (OCR) on it first.")
     return drafts, warning
+
+
+def _pieces(kind: str, content: bytes) -> tuple[Iterable[Piece], str]:
+    if kind in TEXT_READERS:
+        text, warning = decoding.decode(content)
+        return TEXT_READERS[kind](text), warning
+    if kind == "PDF":
+        return pdf.read(content)
+    return prose.word(content) if kind == "Word" else tables.workbook(content), ""
 
 
 def _kind(ending: str) -> str:

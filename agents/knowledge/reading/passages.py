@@ -10,7 +10,7 @@ PASSAGE_BYTES = 1000  # of UTF-8, which evens out how much an English and a Chin
 MAX_PASSAGES = 20_000
 MAX_HEADING = 300
 
-_invisible = re.compile("[\x00-\x08\x0e-\x1f\x7f\u00ad\u200b\ud800-\udfff\ufeff\ufffe\uffff]")
+_invisible = re.compile("\x1b\\[[0-9;]*m|[\x00-\x08\x0e-\x1f\x7f\u00ad\u200b\ud800-\udfff\ufeff\ufffe\uffff]")
 _seams = [re.compile(each) for each in (r"(?<=[.!?;]\s)|(?<=[。！？；])", r"(?<=[\s，、])", r"(?s)(?<=.)")]
 
 

@@ -14,7 +14,7 @@ ROOT = Path(__file__).resolve().parents[3]
 
 
 def read(name: str, content: bytes) -> tuple[list[Draft], str]:
-    """The passages, and a warning if a part of the file was left out."""
+    """The passages, and a warning if a part of the file was left out or guessed."""
     command = [sys.executable, "-m", __package__, str(MAX_SECONDS), str(MAX_MEMORY_MB)]
     request = json.dumps(name).encode() + b"\n" + content
     too_slow = Unreadable(f"Reading the file took over the limit of {MAX_SECONDS} seconds. Split it into several.")

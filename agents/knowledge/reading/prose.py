@@ -6,10 +6,9 @@ from collections.abc import Iterator
 
 import mammoth  # type: ignore[import-untyped]
 from markdown_it import MarkdownIt
-from selectolax.lexbor import LexborHTMLParser, LexborNode
+from selectolax.lexbor import LexborHTMLParser, LexborNode, SelectolaxError
 
 from agents.knowledge.reading import tables
-from agents.knowledge.reading.decoding import decode
 from agents.knowledge.reading.passages import Piece, tidy
 
 HEADINGS = ("h1", "h2", "h3", "h4", "h5", "h6")
@@ -24,27 +23,26 @@ MAX_SPAN = 100
 _front_matter = re.compile(r"\A---\s*?\n((?:[\w-]+:.*\n(?:[ \t-].*\n)*?)+)---\s*?\n")
 
 
-def plain(content: bytes) -> Iterator[Piece]:
-    for number, line in enumerate(io.StringIO(decode(content), newline=None), 1):
+def plain(text: str) -> Iterator[Piece]:
+    for number, line in enumerate(io.StringIO(text, newline=None), 1):
         yield Piece(line, unit="line", number=number)
 
 
-def markdown(content: bytes) -> Iterator[Piece]:
-    text = _front_matter.sub(r"\1\n", decode(content))  # its closing dashes would make it a heading
-    return _pieces(MarkdownIt("commonmark").enable("table").render(text))
-
-
-def html(content: bytes) -> Iterator[Piece]:
-    return _pieces(decode(content))
+def markdown(text: str) -> Iterator[Piece]:
+    text = _front_matter.sub(r"\1\n", text)  # its closing dashes would make it a heading
+    return html(MarkdownIt("commonmark").enable("table").render(text))
 
 
 def word(content: bytes) -> Iterator[Piece]:
     styles = "p[style-name='Title'] => h1:fresh"
-    return _pieces(mammoth.convert_to_html(io.BytesIO(content), style_map=styles, convert_image=lambda _: []).value)
+    return html(mammoth.convert_to_html(io.BytesIO(content), style_map=styles, convert_image=lambda _: []).value)
 
 
-def _pieces(markup: str) -> Iterator[Piece]:
-    tree = LexborHTMLParser(markup)
+def html(markup: str) -> Iterator[Piece]:
+    try:
+        tree = LexborHTMLParser(markup)
+    except SelectolaxError:  # any text is HTML, so only memory can fail
+        raise MemoryError from None
     tree.strip_tags(UNSEEN)
     for block in tree.css(BLOCKS):
         block.insert_before(BREAK)
@@ -93,7 +91,8 @@ def _paragraphs(held: list[str]) -> list[tuple[str, str]]:
 
 def _holds_data(table: LexborNode) -> bool:
     """As opposed to laying out a page."""
-    return not table.css_first("td table, td h1, td h2, td h3") and table.attributes.get("role") != "presentation"
+    holds_sections = any(cell.css_first("table, h1, h2, h3") for cell in table.css("td"))
+    return not holds_sections and table.attributes.get("role") != "presentation"
 
 
 def _rows(table: LexborNode) -> Iterator[list[str]]:

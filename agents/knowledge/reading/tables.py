@@ -8,21 +8,18 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime, time
 from itertools import islice, zip_longest
 
-from python_calamine import CalamineWorkbook, PasswordError, SheetVisibleEnum
+from python_calamine import CalamineError, CalamineWorkbook, PasswordError, SheetVisibleEnum
 
-from agents.knowledge.reading.decoding import decode
+from agents.knowledge.reading import headers
 from agents.knowledge.reading.passages import Piece, Unreadable, tidy
 
 SEPARATORS = "\t;,|"
 SAMPLE_ROWS = 200
-HEADER_WITHIN = 20
 
 _declared = re.compile(r'"?sep=(.)"?\s*?[\r\n]', re.IGNORECASE)
-_figure = re.compile(r"\W*\d[\d\W]*")
 
 
-def separated(content: bytes) -> Iterator[Piece]:
-    text = decode(content)
+def separated(text: str) -> Iterator[Piece]:
     csv.field_size_limit(len(text) + 1)
     if declared := _declared.match(text):  # Excel shows no row for this line
         text, separator = text[declared.end() :].removeprefix("\n"), declared[1]
@@ -56,7 +53,10 @@ def workbook(content: bytes) -> Iterator[Piece]:
     for about in book.sheets_metadata:
         if about.visible != SheetVisibleEnum.Visible:
             continue
-        sheet = book.get_sheet_by_name(about.name)
+        try:
+            sheet = book.get_sheet_by_name(about.name, load_merged_cells=True)
+        except CalamineError as error:
+            raise Unreadable(f"The sheet {about.name} is damaged, or has cells far from the rest: {error}") from None
         rows = [list(map(_shown, row)) for row in sheet.to_python(skip_empty_area=False)]
         for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
             for row in rows[top + 1 : bottom + 1]:
@@ -76,35 +76,14 @@ def _shown(value: object) -> str:
 def labelled(table: Sequence[Sequence[str]]) -> Iterator[tuple[int, str]]:
     """Each row that holds anything, with its number. Titles above the header stay as they are."""
     rows = [(number, cells) for number, row in enumerate(table, 1) if any(cells := list(map(tidy, row)))]
-    if not rows:
+    top = [cells for _, cells in rows[:SAMPLE_ROWS]]
+    at = headers.find(top) if len(rows) > 1 else None
+    for number, cells in rows[:at]:
+        yield number, " | ".join(filter(None, cells))
+    if at is None:
         return
-    at = _header([cells for _, cells in rows[:SAMPLE_ROWS]])
-    names = rows[at][1] if at is not None and at < len(rows) - 1 else []
-    for index, (number, cells) in enumerate(rows):
-        if not names or at is None or index < at:
-            yield number, " | ".join(filter(None, cells))
-        elif cells != names:
+    names, first = headers.names(top, at)
+    for number, cells in rows[first:]:
+        if cells != top[at]:  # reports repeat their header on each page
             pairs = zip_longest(names, cells, fillvalue="")
             yield number, " | ".join(f"{name}: {cell}" if name else cell for name, cell in pairs if cell)
-
-
-def _header(rows: list[list[str]]) -> int | None:
-    """The first row that reaches as far to the right as most do, unless it plainly holds data."""
-    reaches = [max(column for column, cell in enumerate(row) if cell) for row in rows]
-    filled = [sum(map(bool, row)) for row in rows]
-    wide = Counter(reach for reach, count in zip(reaches, filled, strict=True) if count > 1)
-    if not wide:
-        return 0
-    usual = max(wide, key=lambda reach: (wide[reach], reach))
-    for index, row in enumerate(rows[:HEADER_WITHIN]):
-        if reaches[index] >= usual and (filled[index] > 1 or not row[0]) and 2 * filled[index] >= max(filled) - 1:
-            if not _has_figures(row):
-                return index
-            if index and filled[index - 1] > max(1, filled[index] / 2) and not _has_figures(rows[index - 1]):
-                return index - 1  # a header whose last columns have no names
-            return index if all(re.match(r"(19|20)\d\d\b", cell) for cell in filter(_figure.fullmatch, row)) else None
-    return None
-
-
-def _has_figures(row: list[str]) -> bool:
-    return any(map(_figure.fullmatch, row))

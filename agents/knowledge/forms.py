@@ -1,0 +1,29 @@
+from typing import Any
+
+from django import forms
+from django.core.files.uploadedfile import UploadedFile
+from unfold.widgets import UnfoldAdminFileFieldWidget
+
+from agents.knowledge import actions
+from agents.knowledge.models import Document
+from tenants.errors import Invalid
+
+
+class UploadForm(forms.ModelForm):
+    file = forms.FileField(
+        allow_empty_file=True,
+        widget=UnfoldAdminFileFieldWidget,
+        help_text="Markdown, text, HTML, PDF, Word, CSV or Excel, up to 16 MB. It replaces the file of the same name.",
+    )
+
+    class Meta:
+        model = Document
+        fields = ["collection"]
+
+    def clean_file(self) -> "UploadedFile[Any]":
+        file = self.cleaned_data["file"]
+        try:
+            actions.document_name(file.name)
+        except Invalid as refusal:
+            raise forms.ValidationError(refusal.errors["name"]) from None
+        return file

@@ -1,0 +1,100 @@
+"""Ingestion when the embeddings server fails or a worker dies."""
+
+import json
+import threading
+from contextlib import suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import psutil
+import pytest
+
+from agents import providers
+from agents.errors import Failure
+from agents.knowledge import embedding
+from tests.support.waiting import until
+
+DOCUMENTS = "knowledge/collections/sample-policy/documents/"
+MEANINGS = [("car", "automobile"), ("soup", "broth")]
+
+
+class Embeddings(BaseHTTPRequestHandler):
+    def do_POST(self):
+        asked = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        data = [
+            {"index": index, "embedding": [0.1, *(float(bool({*words} & {*text.split()})) for words in MEANINGS)]}
+            for index, text in enumerate(asked["input"])
+        ]
+        status, body = self.server.fault or (200, {"data": data[::-1]})
+        self.send_response(status)
+        self.send_header("Content-Type", "application/json")
+        self.end_headers()
+        self.wfile.write(json.dumps(body).encode())
+
+    def log_message(self, *arguments):
+        pass
+
+
+@pytest.fixture
+def embedder():
+    with ThreadingHTTPServer(("127.0.0.1", 0), Embeddings) as server:
+        server.fault, server.url = None, f"http://127.0.0.1:{server.server_port}/v1"
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+@pytest.mark.once
+@pytest.mark.parametrize(
+    ("body", "cause"),
+    [
+        ("a page", "holds no embeddings"),
+        ({"data": [{"embedding": None}]}, "holds no embeddings"),
+        ({"data": [{"embedding": [1]}] * 2}, "2 embeddings for 1 texts"),
+        ({"data": [{"embedding": [0, 0]}]}, "all zeros"),
+    ],
+)
+def test_a_senseless_answer_is_a_failure(embedder, monkeypatch, body, cause):
+    monkeypatch.setattr(providers, "platform", lambda: providers.Endpoint(embedder.url, "", "", 1))
+    embedder.fault = 200, body
+    with pytest.raises(Failure, match=cause):
+        embedding.embed(["text"])
+
+
+def reader_of(installation):
+    for process in installation.family():
+        with suppress(psutil.Error):
+            if "agents.knowledge.reading" in process.cmdline():
+                return process
+    return None
+
+
+@pytest.mark.once
+def test_an_upload_outlives_a_killed_worker_and_a_failing_embedder(own, embedder):
+    own.env |= {"OPENAI_BASE_URL": embedder.url, "TUTTI_EMBEDDING_MODEL": "meanings"}
+    own.up()
+    api = own.client()
+    until(lambda: all(each["embedding_model"] for each in api.get(DOCUMENTS).json()["results"]))
+
+    def find(query):
+        answer = api.post("knowledge/search/", json={"query": query, "limit": 1}).raise_for_status().json()
+        return [hit["text"] for hit in answer["results"]], answer["warning"]
+
+    embedder.fault = 500, {"error": {"message": "Overloaded for sk-platform-secret"}}
+    content = "# One\nan automobile\n# Two\nsome broth\n" + "".join(f"# {number}\nfiller\n" for number in range(30))
+    link = f"{DOCUMENTS}{api.post(DOCUMENTS, files={'file': ('a.md', content.encode())}).json()['id']}/"
+    reader = until(lambda: reader_of(own))
+    reader.suspend()
+    reader.parent().kill()
+    reader.kill()
+    assert api.get(link).json()["status"] == "reading"
+
+    assert "HTTP 500: Overloaded for [key]" in until(lambda: api.get(link).json()["error"])
+    hits, warning = find("automobile")
+    assert hits == ["an automobile"]
+    assert "keyword only" in warning
+
+    embedder.fault = None
+    until(lambda: api.get(link).json()["embedding_model"] == "meanings")
+    document = api.get(link).json()
+    assert (document["status"], document["error"], document["passage_count"]) == ("ready", "", 32)
+    assert [find("car"), find("soup")] == [(["an automobile"], ""), (["some broth"], "")]
