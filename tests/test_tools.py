@@ -7,6 +7,7 @@ import json
 import socket
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from urllib.parse import quote
 
@@ -17,7 +18,7 @@ from agents.tools import actions, toolbox
 from agents.tools.endpoints import CUT, RESULT_LIMIT
 from agents.tools.errors import BadArguments, NotSent, OutcomeUnknown, ToolError
 from agents.tools.models import SampleRefund, Service, Tool
-from tenants import access, vault
+from tenants import access, database, vault
 from tenants.errors import Unavailable
 from tenants.models import Tenant
 from tests.support.tool_servers import STDIO_COMMAND, HttpService, McpService
@@ -384,6 +385,20 @@ class TestSamples:
         for each in team, other:
             with each.scope():
                 assert list(SampleRefund.objects.values_list("order", "amount")) == [("A-1001", 74)]
+
+    def test_racing_workers_refund_an_order_once(self, team, monkeypatch):
+        tool, arguments = load(team, "refund_order"), {"order_id": "A-1001", "amount": 74, "reason": "Broken"}
+
+        async def race():
+            calls = [tool.call(arguments, f"key-{number % 3}") for number in range(6)]
+            return await asyncio.gather(*calls, return_exceptions=True)
+
+        with ThreadPoolExecutor(6) as workers:
+            monkeypatch.setattr(database.shared, "_executor", workers)
+            outcomes = asyncio.run(race())
+        assert sorted(type(each).__name__ for each in outcomes) == ["ToolError"] * 4 + ["str"] * 2
+        with team.scope():
+            assert SampleRefund.objects.count() == 1
 
     def test_refunds_never_pass_the_total(self, team):
         tool = load(team, "refund_order")

@@ -109,6 +109,7 @@ def test_an_operation_that_cannot_be_called_is_left_out_with_its_reason(operatio
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_a_document_that_cannot_be_read_names_the_cause(content, message):
+def test_a_document_that_cannot_be_read_names_the_cause(content, message, monkeypatch):
+    monkeypatch.setattr(openapi, "MOST_VALUES", 10_000)
     with pytest.raises(Unusable, match=message):
         openapi.listing(content)

@@ -123,7 +123,7 @@ class ToolAdmin(ScopedAdmin):
 
     def get_fieldsets(self, request: HttpRequest, obj: Tool | None = None) -> list[Any]:
         call = ["source", "arguments"] if obj and obj.listed_as else ["service", "method", "path", "schema", "places"]
-        rules = ["approval", ("approval_argument", "approval_threshold"), "fixed", "idempotent", "timeout"]
+        rules = ["approval", "approval_argument", "approval_threshold", "fixed", "idempotent", "timeout"]
         return [
             (None, {"fields": ["name", "description", "enabled"]}),
             ("The call", {"fields": call}),

@@ -2,7 +2,7 @@ import json
 from typing import Any
 
 from django import forms
-from unfold.widgets import UnfoldAdminTextareaWidget
+from unfold.widgets import UnfoldAdminFileFieldWidget, UnfoldAdminTextareaWidget
 
 from agents.tools import routes
 
@@ -77,5 +77,6 @@ class HandMadeToolForm(ListedToolForm):
 class DocumentForm(forms.Form):
     document = forms.FileField(
         label="OpenAPI document",
-        help_text="Version 3, as JSON or YAML, in one file. Calls go to the service's address, whatever it says.",
+        widget=UnfoldAdminFileFieldWidget,
+        help_text="Version 3, as JSON or YAML, in one file. Calls go to the service's address, not to its servers.",
     )
