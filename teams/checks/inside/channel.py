@@ -4,14 +4,19 @@ import ctypes
 import json
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 PROJECT = Path("/project")
 PR_SET_DUMPABLE = 4
 MESSAGE_CHARACTERS = 3000
+
+
+class Stop(Exception):
+    """Ends an action that has already said why."""
 
 
 @cache
@@ -42,6 +47,18 @@ def problem(cause: str, message: str, file: str = "", line: int | None = None) -
     say("problem", {"cause": cause, "message": shorten(message), "file": file, "line": line})
 
 
+def stop(problems: Iterable[tuple[str, str, str, int | None]]) -> NoReturn:
+    for each in problems:
+        problem(*each)
+    raise Stop
+
+
+def broken(message: str) -> NoReturn:
+    """For a fault of the machine, found before any of the project's code has run."""
+    say("broken", message)
+    raise Stop
+
+
 def shorten(text: str) -> str:
     text, half = text.replace(f"{PROJECT}/", ""), MESSAGE_CHARACTERS // 2
     return text if len(text) <= MESSAGE_CHARACTERS else f"{text[:half]}\n[...]\n{text[-half:]}"
@@ -50,7 +67,8 @@ def shorten(text: str) -> str:
 def serve(action: Callable[[], None]) -> None:
     seal()
     os.set_inheritable(descriptor(), False)
-    action()
+    with suppress(Stop):
+        action()
     say("done")
     sys.stdout.flush()
     os._exit(0)

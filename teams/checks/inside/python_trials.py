@@ -32,14 +32,15 @@ class Trials:
         return self._reaching(mutant) != frozenset()
 
     def kills(self, mutant: Mutant) -> bool:
-        if not self.reaches(mutant) or self._run(names := self._reaching(mutant), mutant)[0]:
+        """The tests that reach it go first. Tests can lean on each other, so a doubtful answer is put to them all."""
+        if not self.reaches(mutant):
             return False
-        if names is None:
-            return True
-        # Tests that lean on others fail without them, whatever the mutant.
-        if names not in self._passes_alone:
-            self._passes_alone[names] = self._run(names, None)[0]
-        return self._passes_alone[names] or not self._run(None, mutant)[0]
+        if (names := self._reaching(mutant)) and not self._run(names, mutant)[0]:
+            if names not in self._passes_alone:
+                self._passes_alone[names] = self._run(names, None)[0]
+            if self._passes_alone[names]:
+                return True
+        return not self._run(None, mutant)[0]
 
     def _reaching(self, mutant: Mutant) -> Names:
         lines = self.measured.contexts[mutant.file]

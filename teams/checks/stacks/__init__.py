@@ -11,7 +11,7 @@ from typing import Protocol
 from teams.checks.projects import Project
 from teams.checks.reports import Mutation, Problem, Report, Start
 from teams.checks.sandbox import Limits
-from teams.checks.stacks import python
+from teams.checks.stacks import java, python
 from tenants.errors import Invalid
 
 
@@ -27,6 +27,9 @@ class Stack(Protocol):
 
     def is_source(self, path: str) -> bool:
         """Whether a file is written in this stack's language."""
+
+    async def health(self) -> None:
+        """Raises `sandbox.Broken`, saying how to mend it, unless this stack's tools work in the sandbox."""
 
     async def offered(self) -> dict[str, str]:
         """The packages that a project may use, with their versions."""
@@ -54,7 +57,7 @@ class Stack(Protocol):
         """The contents of `PINS_FILE`: the exact versions of what the project uses, and of what that needs."""
 
 
-STACKS: dict[str, Stack] = {python.NAME: python}
+STACKS: dict[str, Stack] = {python.NAME: python, java.NAME: java}
 
 
 def get(name: str) -> Stack:

@@ -5,7 +5,7 @@ from fnmatch import fnmatch
 from pathlib import PurePosixPath
 from typing import Any
 
-from teams.checks import verdicts
+from teams.checks import sandbox, verdicts
 from teams.checks.projects import Project
 from teams.checks.reports import Mutation, Problem, Report, Start
 from teams.checks.sandbox import Limits, Result
@@ -30,6 +30,10 @@ def is_test(path: str) -> bool:
 def is_source(path: str) -> bool:
     # A leading dot marks a tool's folder, or the shadow that macOS keeps of a file.
     return path.endswith(".py") and not any(part.startswith(".") for part in path.split("/"))
+
+
+async def health() -> None:
+    await sandbox.health()
 
 
 async def offered() -> dict[str, str]:

@@ -1,0 +1,130 @@
+"""Compiling a Java project, and the runner that tests it."""
+
+import os
+import re
+import shutil
+import subprocess
+from collections.abc import Iterable
+from pathlib import Path, PurePosixPath
+from xml.etree import ElementTree
+
+from . import channel, java_maven
+from .java_maven import Dependency
+
+OUT = Path("/tmp/.build")
+MAIN = [OUT / "main", channel.PROJECT / "src/main/resources"]
+JUNIT = [f"org.junit.jupiter:junit-jupiter-{part}" for part in ("api", "engine", "params")]
+TOOLS = [*JUNIT, "org.junit.platform:junit-platform-launcher", "org.jacoco:org.jacoco.core", "org.ow2.asm:asm-tree"]
+JUNIT_4 = "org.junit.vintage:junit-vintage-engine"
+# Runs are short, so the optimising compiler and the collector's threads only cost.
+QUICK = ["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData", "-Xshare:auto"]
+ERROR = re.compile(r"^/project/(.+?):(\d+): error: (.*\n.*(?:\n[ \t].*)*)", re.MULTILINE)
+MOST_ERRORS = 20
+MEND = "Run: sudo apt-get install openjdk-17-jdk-headless junit5 libjacoco-java"
+
+Error = tuple[str, str, str, int | None]
+
+
+def joined(paths: Iterable[Path]) -> str:
+    return os.pathsep.join(map(str, paths))
+
+
+def heap() -> str:
+    return f"-Xmx{channel.order()['limits']['memory_mb'] * 2 // 5}m"
+
+
+class Build:
+    """Making one finds the libraries. Each step reports what is wrong, and raises `channel.Stop`."""
+
+    def __init__(self) -> None:
+        if not shutil.which("javac"):
+            channel.broken(f"There is no Java compiler. {MEND}")
+        try:
+            pom = java_maven.read(path) if (path := channel.PROJECT / "pom.xml").exists() else java_maven.Pom()
+        except (ElementTree.ParseError, LookupError, ValueError) as error:
+            channel.stop([("syntax", f"It is not well-formed XML: {error}.", "pom.xml", None)])
+        self.encoding = pom.properties.get("project.build.sourceEncoding", "").strip()
+        # JUnit 5 is the runner's own, whatever version is asked for.
+        wanted = [each for each in pom.dependencies() if not each.name.startswith("org.junit")]
+        tools = TOOLS + [JUNIT_4] * any(each.name == "junit:junit" for each in wanted)
+        self.tools, lacking = java_maven.resolve([Dependency(name) for name in tools], {})
+        if lacking:
+            channel.broken(f"Java's tests need {', '.join(lacking)}. {MEND}, or add them to TUTTI_MAVEN_REPOSITORY.")
+        self.libraries, missing = java_maven.resolve(wanted, pom.management())
+        self.main_libraries, _ = java_maven.resolve([each for each in wanted if each.scope != "test"], pom.management())
+        if missing:
+            channel.stop([_missing(name, "pom.xml", None) for name in missing])
+        self.test_path = [*self.tools.values(), *self.libraries.values()]
+
+    def runner(self) -> None:
+        sources = sorted(Path(__file__).parent.glob("*.java"))
+        if complaint := self._javac("runner", sources, self.tools.values(), "-encoding", "UTF-8"):
+            channel.broken(f"The test runner does not compile with this Java. {MEND}. javac said: {complaint[-500:]}")
+
+    def main(self) -> None:
+        self._compile("main", channel.given("code"), self.main_libraries.values())
+
+    def suites(self) -> dict[str, list[str]]:
+        """The files of each suite by its folder. The acceptance tests are compiled with no test of the developer's."""
+        tests, suites = channel.given("tests"), {}
+        acceptance = [path for path in tests if path in channel.given("acceptance")]
+        if acceptance:
+            trusted = [path for path in tests if path in acceptance or path not in channel.given("changed")]
+            self._compile("acceptance", trusted, [OUT / "main", *self.test_path])
+            suites["acceptance"] = acceptance
+        if others := [path for path in tests if path not in acceptance]:
+            self._compile("tests", tests, [OUT / "main", *self.test_path])
+            suites["tests"] = others
+        return suites
+
+    def unfinished(self) -> None:
+        """With files still to come, only syntax and missing libraries can be judged."""
+        paths = channel.given("code") + channel.given("tests")
+        self._compile("main", paths, [], "-XDshould-stop.ifError=PARSE", "-XDshould-stop.ifNoError=PARSE")
+        if missing := [each for each in self._errors("main", paths, self.test_path) if each[0] == "missing_package"]:
+            channel.stop(missing)
+
+    def _compile(self, name: str, paths: list[str], classpath: Iterable[Path], *options: str) -> None:
+        if errors := self._errors(name, paths, classpath, *options):
+            channel.stop(sorted(errors, key=lambda error: error[0] != "missing_package")[:MOST_ERRORS])
+
+    def _errors(self, name: str, paths: list[str], classpath: Iterable[Path], *options: str) -> list[Error]:
+        sources = [channel.PROJECT / path for path in paths]
+        complaint = self._javac(name, sources, classpath, "-encoding", self.encoding or "UTF-8", *options)
+        errors = [_classify(message, file, int(line)) for file, line, message in ERROR.findall(complaint)]
+        return errors or ([("syntax", complaint, "", None)] if complaint else [])
+
+    def _javac(self, name: str, sources: list[Path], classpath: Iterable[Path], *options: str) -> str:
+        (OUT / name).mkdir(parents=True, exist_ok=True)
+        if not sources:
+            return ""
+        command = ["javac", *(f"-J{option}" for option in (*QUICK, heap())), "--release", "17", "-g", "-parameters"]
+        command += ["-proc:none", "-nowarn", "-d", str(OUT / name), "-cp", joined([OUT / name, *classpath]), *options]
+        done = subprocess.run([*command, *sources], capture_output=True, encoding="utf-8", errors="replace")
+        if "release version 17 not supported" in done.stderr:
+            channel.broken(f"The Java compiler is older than 17. {MEND}")
+        # javac 17 calls a wrong encoding an error, and then succeeds with the text garbled.
+        return done.stderr if done.returncode or "unmappable character" in done.stderr else ""
+
+
+def _classify(message: str, file: str, line: int) -> Error:
+    if "unmappable character" in message or re.match(r"illegal character: '\\u(feff|0000)", message):
+        advice = "Save the file as UTF-8 with no byte-order mark, or set project.build.sourceEncoding in pom.xml."
+        return "syntax", f"{message.splitlines()[0]}. {advice}", file, line
+    if not (absent := re.match(r"package (\S+) does not exist\n.*\bimport ", message)):
+        return "syntax", message, file, line
+    paths = channel.given("code") + channel.given("tests") + channel.order()["given"].get("planned", [])
+    own = {PurePosixPath(path).parent.parts[3:5] for path in paths} - {()}
+    if any(tuple(absent[1].split("."))[: len(prefix)] == prefix for prefix in own):
+        return "import_error", message, file, line
+    return _missing(absent[1], file, line)
+
+
+def _missing(name: str, file: str, line: int | None) -> Error:
+    message = f"{name} is not among the libraries that pom.xml names and the sandbox has. Do without it, or name it "
+    return (
+        "missing_package",
+        f"{message}there and have the platform owner add it to TUTTI_MAVEN_REPOSITORY.",
+        file,
+        line,
+    )
