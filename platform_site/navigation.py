@@ -5,7 +5,7 @@ from typing import Any
 from django.templatetags.static import static
 from django.urls import reverse_lazy
 
-MEMBER = "orchestration.pages.is_member"
+MEMBER = "orchestration.console.pages.is_member"
 ADMIN = "tenants.sites.is_admin"
 OWNER = "tenants.sites.is_owner"
 

@@ -19,11 +19,6 @@ router.register("agents", AgentViewSet, "agent")
 router.register("presets", PresetViewSet, "preset")
 
 urlpatterns = [
-    path("", views.home, name="home"),
-    path("runs/<uuid:run_id>/", views.run, name="run"),
-    path("runs/<uuid:run_id>/changes/", views.run_changes, name="run-changes"),
-    path("runs/<uuid:run_id>/control/", views.run_control, name="run-control"),
-    path("runs/<uuid:run_id>/fork/", views.run_fork, name="run-fork-form"),
     path("health/", views.health, name="health"),
     path("join/<str:token>/", tenant_views.join, name="join"),
     path("tenants/<slug:slug>/switch/", tenant_views.switch, name="switch"),

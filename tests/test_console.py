@@ -7,7 +7,7 @@ from itertools import combinations
 import httpx2
 import pytest
 
-from orchestration import layout, markdown
+from orchestration.console import layout, markdown
 from orchestration.models import Preset, Run, Shift
 from tenants import access, actions
 from tenants.models import Invitation, Member

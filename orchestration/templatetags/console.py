@@ -7,7 +7,7 @@ from django.template.loader import render_to_string
 from django.utils import timezone
 from django.utils.timesince import timesince
 
-from orchestration import markdown
+from orchestration.console import markdown
 from tenants import access, sites  # as a module: importing Unfold loads this file while `sites` is half made
 
 register = template.Library()

@@ -8,7 +8,8 @@ from uuid import UUID
 from django.db.models import Q, Sum
 
 from agents.models import Call
-from orchestration import layout, reports
+from orchestration import reports
+from orchestration.console import layout
 from orchestration.models import ENDED, Event, Run, Task, TaskStatus
 from orchestration.plans import Assigned
 from tenants.errors import NotFound

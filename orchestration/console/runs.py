@@ -1,0 +1,104 @@
+"""The pages that start, show and control runs."""
+
+from typing import Any
+from uuid import UUID
+
+from django.contrib import messages
+from django.db.models.functions import Left
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.views.decorators.cache import never_cache
+from django.views.decorators.http import require_http_methods, require_POST, require_safe
+
+from orchestration import plans, queries
+from orchestration.actions import control
+from orchestration.console import pages, progress
+from orchestration.console.forms import ForkForm, StartForm
+from orchestration.engine import leases
+from orchestration.models import Preset, Run, Status
+from tenants.errors import Conflict, Invalid, NotFound
+from tenants.middleware import caller_of
+from tenants.models import Role
+
+RECENT_RUNS = 10
+form_page = require_http_methods(["GET", "HEAD", "POST"])
+
+
+@never_cache
+@form_page
+def home(request: HttpRequest) -> HttpResponse:
+    caller = caller_of(request)
+    form = StartForm(request.POST if request.method == "POST" else None)
+    if form.is_bound:
+        caller.require(Role.OPERATOR)
+        if run_id := form.attempt(lambda: form.start(caller)):
+            return redirect("run", run_id)
+    recent = Run.objects.only("status", "workflow", "preset", "created_at").annotate(opening=Left("input", 200))
+    context = {
+        "title": "Home",
+        "form": form,
+        "presets": Preset.objects.all(),
+        "recent": recent.order_by("-created_at")[:RECENT_RUNS],
+    }
+    return pages.show(request, "console/home.html", context | _workers(), 400 if form.errors else 200)
+
+
+@never_cache
+@require_safe
+def run(request: HttpRequest, run_id: UUID) -> HttpResponse:
+    caller_of(request)
+    return pages.show(request, "console/run.html", _run_context(progress.of_run(run_id)))
+
+
+@never_cache
+@require_safe
+def run_changes(request: HttpRequest, run_id: UUID) -> HttpResponse:
+    """The parts of a run's page that the events after `?after=` may have changed."""
+    caller_of(request)
+    after = queries.read(queries.Cursor, request.GET.dict()).after
+    return pages.show(request, "console/run/changes.html", _run_context(progress.of_run(run_id, after)))
+
+
+@require_POST
+def run_control(request: HttpRequest, run_id: UUID) -> HttpResponse:
+    caller, action = caller_of(request), control.BY_NAME.get(request.POST.get("action", ""))
+    progress.find(run_id)
+    if action is None:
+        raise Invalid.field("action", f"Choose one of {', '.join(control.BY_NAME)}.")
+    try:
+        action(caller, run_id)
+    except Conflict as conflict:  # the run moved on after the page was drawn
+        messages.warning(request, str(conflict))
+    return redirect("run", run_id)
+
+
+@never_cache
+@form_page
+def run_fork(request: HttpRequest, run_id: UUID) -> HttpResponse:
+    """The form for the task in `?task=`, or without one the tasks to choose from."""
+    caller, source = caller_of(request), progress.find(run_id)
+    caller.require(Role.OPERATOR)
+    plan: plans.Plan = source.plan or []
+    context: dict[str, Any] = {"title": f"Fork {str(source).lower()}", "run": source, "plan": plan}
+    if request.method != "POST" and "task" not in request.GET:
+        return pages.show(request, "console/fork.html", context)
+    task = next((each for each in plan if each["id"] == request.GET.get("task")), None)
+    if task is None:
+        raise NotFound("This run's plan has no such task.")
+    form = ForkForm(request.POST if request.method == "POST" else None, task)
+    if forked := form.attempt(lambda: form.fork(caller, run_id)):
+        return redirect("run", forked)
+    context |= {"form": form, "dependants": sorted(plans.downstream(plan, task["id"]) - {task["id"]})}
+    return pages.show(request, "console/fork.html", context, 400 if form.errors else 200)
+
+
+def _workers() -> dict[str, Any]:
+    models = set(leases.serving().values_list("local_model", flat=True))
+    return {"no_worker": not models, "local_models": sorted(models - {""})}
+
+
+def _run_context(shown: progress.Progress) -> dict[str, Any]:
+    status = shown.run.status
+    allowed = {name for name, statuses in control.ALLOWED_FROM.items() if status in statuses}
+    controls = allowed - {"pause"} if status == Status.PAUSED else allowed
+    return {"title": str(shown.run), "progress": shown, "run": shown.run, "controls": controls} | _workers()
