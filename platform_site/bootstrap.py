@@ -46,5 +46,9 @@ def prepare() -> None:
             if not Tenant.objects.exists():
                 actions.add_tenant(Tenant(slug=actions.DEFAULT_TENANT))
     except DatabaseError as error:
-        where = "Check DATABASE_URL." if settings.DATABASE_URL else f"Check {settings.HOME}."
-        raise CommandError(f"Cannot use the database: {str(error).splitlines()[0]}. {where}") from None
+        raise database_trouble(error) from None
+
+
+def database_trouble(error: Exception) -> CommandError:
+    where = "DATABASE_URL" if settings.DATABASE_URL else settings.HOME
+    return CommandError(f"Cannot use the database: {str(error).splitlines()[0]}. Check {where}.")

@@ -125,6 +125,7 @@ INSTALLED_APPS = [
     "agents.tools",
     "artifacts",
     "tenants",
+    *os.environ.get("TUTTI_APPS", "").replace(",", " ").split(),
     "unfold.apps.BasicAppConfig",
     "django.contrib.admin",
     "django.contrib.auth",

@@ -10,6 +10,7 @@ import sys
 import httpx2
 import pytest
 
+from tests.support import services
 from tests.support.client import task
 from tests.support.installation import ROOT, gone
 from tests.support.scripted import Error
@@ -86,6 +87,18 @@ def test_a_busy_port_and_a_wrong_setting_each_give_one_line(own):
     assert "in use" in line
     [line] = own.run("up", check=False, DATABASE_URL="mysql://x").stderr.splitlines()
     assert "DATABASE_URL" in line
+
+
+@pytest.mark.once
+def test_doctor_says_what_works_and_how_to_mend_the_rest(site, model):
+    assert re.search(r"ok +model +scripted answers", site.run("doctor").stdout)
+    model.script("Say OK.", Error(401))
+    closed = services.free_port()
+    broken = {"REDIS_URL": f"redis://127.0.0.1:{closed}", "DATABASE_URL": f"postgresql://x@127.0.0.1:{closed}/x"}
+    done = site.run("doctor", check=False, **broken)
+    assert done.stderr == "CommandError: To mend: database, redis, model.\n"
+    for advice in "DATABASE_URL", "REDIS_URL", "OPENAI_API_KEY":
+        assert advice in done.stdout
 
 
 def test_addtenant_apikey_and_suspend(site, model):

@@ -6,6 +6,7 @@ from contextlib import suppress
 
 import pytest
 
+from benchmarks import chaos
 from tests.conftest import started
 from tests.support import services
 from tests.support.client import Client, messages, task
@@ -123,3 +124,11 @@ def test_a_full_disk_gives_a_clear_error_and_damages_nothing(small_disk, tmp_pat
         assert site.sql("PRAGMA integrity_check") == [("ok",)]
     finally:
         site.kill()
+
+
+@pytest.mark.timeout(400)
+def test_a_short_storm_of_every_kind_of_fault(postgres, redis):
+    found = chaos.chaos(runs=40, faults=len(chaos.Storm.KINDS), seed=7)
+    assert found["calls_sent_again"] > 0, "no fault met a call in flight"
+    wrong = "unfinished", "wrong_outputs", "stored_steps_repeated", "logs_with_gaps"
+    assert [found["runs"], *map(found.get, wrong)] == [40, 0, 0, 0, 0]

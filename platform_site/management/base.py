@@ -5,22 +5,26 @@ from django.core.management import BaseCommand, CommandError
 
 from platform_site import bootstrap
 from tenants import database
-from tenants.errors import Refused, Unavailable
+from tenants.errors import Refused
 
 
 class InstallationCommand(BaseCommand):
     """Sets the database up first, so that any command can be the first one run, and gives refusals as one line."""
 
     requires_system_checks = []
+    sets_up = True
 
     def execute(self, *args: Any, **options: Any) -> Any:
         try:
-            bootstrap.prepare()
+            if self.sets_up:
+                bootstrap.prepare()
             return super().execute(*args, **options)
         except Refused as refusal:
             raise CommandError(refusal) from None
         except database.OUTAGES as error:
-            raise CommandError(Unavailable.from_database(error)) from None
+            raise bootstrap.database_trouble(error) from None
+        except OSError as error:
+            raise CommandError(error) from None
 
 
 def add_address(parser: ArgumentParser) -> None:

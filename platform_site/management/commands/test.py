@@ -21,6 +21,7 @@ CHECKS = [
 # Each Debian package that the tests need, and how to tell that its program is there.
 SYSTEM_PACKAGES = {
     "postgresql": lambda: shutil.which("initdb") or any(Path("/usr/lib/postgresql").glob("*/bin/initdb")),
+    "bubblewrap": lambda: shutil.which("bwrap"),
     "redis-server": lambda: shutil.which("redis-server"),
     "chromium": lambda: any(map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])),
 }

@@ -1,0 +1,144 @@
+"""Copying a whole installation between databases of either kind.
+
+A backup is an ordinary embedded installation's folder. It therefore opens, through the usual migrations, in every
+later release, and moving to PostgreSQL is the same as restoring one there.
+"""
+
+import shutil
+import sqlite3
+import tempfile
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from itertools import islice
+from pathlib import Path
+
+from django.apps import apps
+from django.conf import settings
+from django.core.management import CommandError, call_command
+from django.core.management.color import no_style
+from django.db import DEFAULT_DB_ALIAS, connections, models, transaction
+from django.db.migrations.loader import MigrationLoader
+from django.db.models.functions import Now
+
+from artifacts import storage
+from artifacts.contents import Blob
+from artifacts.models import Version
+from artifacts.storage.folder import Folder
+from orchestration.models import Shift
+from platform_site import bootstrap
+from tenants import scope
+from tenants.models import Tenant
+
+DATABASE = "tutti.sqlite3"
+FOLDER = "folder"  # the alias of the database in the folder
+ROWS_AT_ONCE = 200
+
+
+@scope.everywhere()
+def back_up(folder: Path) -> int:
+    """Safe while Tutti runs: the rows come from one snapshot. The folder appears only once it is complete."""
+    if folder.exists():
+        raise CommandError(f"{folder} exists already. Name a new folder.")
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=folder.parent, prefix=f"{folder.name}.") as scratch:
+        draft = Path(scratch, "draft")
+        draft.mkdir()
+        with _attached(draft / DATABASE):
+            count = _copy_rows(DEFAULT_DB_ALIAS, FOLDER)
+            for blob in _blobs(FOLDER):
+                Folder(draft / "artifacts").put(blob.key, storage.get(blob.key, blob.digest))
+        (draft / "secret_key").write_text(settings.SECRET_KEY)
+        draft.rename(folder)
+    return count
+
+
+@scope.everywhere()
+def restore(folder: Path) -> int:
+    """Fill the configured database and store from a folder, which is left as it is."""
+    if not (folder / DATABASE).is_file():
+        raise CommandError(f"{folder} holds no {DATABASE}, so it is not a backup or an embedded installation.")
+    with bootstrap.alone(), tempfile.TemporaryDirectory(dir=settings.HOME) as scratch:
+        bootstrap.migrate()
+        if Tenant.objects.exists():
+            raise CommandError("The database has tenants already, and nothing is overwritten. Use an empty one.")
+        with closing(sqlite3.connect(folder / DATABASE)) as source, closing(sqlite3.connect(f"{scratch}/db")) as copy:
+            source.backup(copy)  # an older release's rows are migrated on the copy
+        with _attached(Path(scratch, "db")):
+            if Shift.objects.using(FOLDER).filter(expires_at__gt=Now()).exists():
+                raise CommandError(f"Tutti is running in {folder}. Stop it first, or what it does next would be lost.")
+            for blob in _blobs(FOLDER):
+                for content in Folder(folder / "artifacts").copies(blob.key):
+                    storage.put(blob.key, content)
+                storage.get(blob.key, blob.digest)
+            _adopt_secret_key(folder)
+            return _copy_rows(FOLDER, DEFAULT_DB_ALIAS)
+
+
+def _adopt_secret_key(folder: Path) -> None:
+    """Stored credentials open only under the key that sealed them."""
+    theirs = folder / "secret_key"
+    if not theirs.exists() or theirs.read_text().strip() == settings.SECRET_KEY:
+        return
+    mine = settings.HOME / "secret_key"
+    in_use = settings.DATABASE_URL and (settings.HOME / DATABASE).exists()
+    if in_use or not mine.exists() or mine.read_text().strip() != settings.SECRET_KEY:
+        raise CommandError(f"Set TUTTI_SECRET_KEY to the key in {theirs}, here and wherever Tutti will run.")
+    shutil.copyfile(theirs, mine)
+
+
+@contextmanager
+def _attached(path: Path) -> Iterator[None]:
+    wanted = {DEFAULT_DB_ALIAS: {"ENGINE": "django.db.backends.sqlite3", "NAME": path}}
+    connections.settings[FOLDER] = connections.configure_settings(wanted)[DEFAULT_DB_ALIAS]
+    try:
+        loader = MigrationLoader(connections[FOLDER])
+        if loader.applied_migrations.keys() - loader.disk_migrations.keys():
+            raise CommandError("This data is from a later release of Tutti. Upgrade first.")
+        call_command("migrate", database=FOLDER, verbosity=0, skip_checks=True)
+        yield
+    finally:
+        connections[FOLDER].close()
+
+
+def _blobs(alias: str) -> Iterator[Blob]:
+    columns = "tenant_id", "project_id", "format", "digest", "size"
+    return (Blob(*values) for values in Version.objects.using(alias).values_list(*columns).distinct().iterator())
+
+
+def _copy_rows(source: str, target: str) -> int:
+    """In one transaction at each end. Foreign keys are checked at the commit, so the order of tables is free."""
+    tables = [model for model in apps.get_models(include_auto_created=True) if not model._meta.proxy]
+    to, count = connections[target], 0
+    with _snapshot(source), transaction.atomic(using=target), to.cursor() as cursor:
+        if to.vendor == "postgresql":
+            cursor.execute("SET LOCAL idle_in_transaction_session_timeout = 0")
+        for statement in to.ops.sql_flush(no_style(), [model._meta.db_table for model in tables]):
+            cursor.execute(statement)  # the content types and permissions that migrating made
+        for model in tables:
+            # Not through the ORM's saves, which would stamp each row with today's date.
+            fields, quote = model._meta.concrete_fields, to.ops.quote_name
+            columns, places = ", ".join(quote(str(field.column)) for field in fields), ", ".join(["%s"] * len(fields))
+            rows = models.QuerySet(model).using(source).order_by().values_list(*(field.attname for field in fields))
+            stream = rows.iterator(ROWS_AT_ONCE)
+            while group := list(islice(stream, ROWS_AT_ONCE)):
+                values = [[field.get_db_prep_save(row[at], to) for at, field in enumerate(fields)] for row in group]
+                cursor.executemany(f"INSERT INTO {quote(model._meta.db_table)} ({columns}) VALUES ({places})", values)
+                count += len(group)
+        for statement in to.ops.sequence_reset_sql(no_style(), tables):
+            cursor.execute(statement)
+        Shift.objects.using(target).update(expires_at=models.F("renewed_at"))  # their workers do not come along
+    return count
+
+
+@contextmanager
+def _snapshot(alias: str) -> Iterator[None]:
+    """Reads that see one moment, and block no writer."""
+    connection = connections[alias]
+    if connection.vendor == "sqlite":
+        connection.ensure_connection()
+        connection.transaction_mode = "DEFERRED"  # type: ignore[attr-defined]
+    with transaction.atomic(using=alias), connection.cursor() as cursor:
+        if connection.vendor == "postgresql":
+            cursor.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY")
+            cursor.execute("SET LOCAL idle_in_transaction_session_timeout = 0")
+        yield

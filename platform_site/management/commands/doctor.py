@@ -1,0 +1,24 @@
+from typing import Any
+
+from django.core.management import BaseCommand, CommandError
+
+from platform_site import diagnosis
+
+
+class Command(BaseCommand):
+    help = "Checks the database, Redis, the store, the model and the sandbox, and says how to mend each."
+    requires_system_checks = []
+
+    def handle(self, **options: Any) -> None:
+        broken = []
+        for name, check in diagnosis.CHECKS.items():
+            try:
+                mark, said = "ok", check()
+            except diagnosis.Optional as lack:
+                mark, said = "note", str(lack)
+            except diagnosis.FAULTS as fault:
+                mark, said = "FAIL", str(fault)
+                broken.append(name)
+            self.stdout.write(f"{mark:5}{name:10}{said}")
+        if broken:
+            raise CommandError(f"To mend: {', '.join(broken)}.")

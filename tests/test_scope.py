@@ -1,0 +1,117 @@
+"""The tenant scope fails closed, and the admin pages that manage people."""
+
+import re
+
+import httpx2
+import pytest
+
+from agents.models import Agent
+from orchestration.models import Run, Task
+from tenants import scope
+from tenants.models import ApiKey, Member, Tenant
+from tests.support.client import Client
+from tests.support.people import owner_session
+
+
+def test_without_a_tenant_nothing_can_be_read_or_written(team):
+    attempts = [
+        Agent.objects.count,
+        Agent.objects.all().delete,
+        lambda: Agent.objects.update(priority=1),
+        lambda: Agent(name="x", tenant=team.tenant).save(),
+        lambda: Agent.objects.bulk_create([Agent(name="x", tenant=team.tenant)]),
+        lambda: scope.tenant(None).__enter__(),
+    ]
+    for attempt in attempts:
+        with pytest.raises(scope.ScopeError):
+            attempt()
+
+
+def test_a_queryset_built_once_serves_each_tenant_its_own(team, new_team):
+    other, members = new_team(), Member.objects.all()
+    for each in team, other:
+        with each.scope():
+            assert list(members.all()) == [each.admin.member]
+
+
+def test_writes_and_references_cannot_cross_tenants(team, new_team):
+    other = new_team()
+    theirs = other.admin.member
+    other.admin.api.run()
+    team.admin.new_key()
+    with other.scope():
+        their_task = Task.objects.get()
+    with team.scope():
+        attempts = [
+            theirs.save,
+            theirs.delete,
+            lambda: Agent.objects.create(name="x", tenant=other.tenant),
+            lambda: ApiKey.objects.create(member=theirs, role="admin"),
+            lambda: ApiKey.objects.bulk_create([ApiKey(member_id=theirs.pk, role="admin")]),
+            lambda: ApiKey.objects.update(member=theirs),
+            lambda: Agent.objects.update(tenant_id=other.tenant.pk),
+        ]
+        for attempt in attempts:
+            with pytest.raises(scope.ScopeError):
+                attempt()
+        with pytest.raises(Run.DoesNotExist):
+            their_task.run  # noqa: B018
+
+
+@pytest.mark.parametrize(
+    ("role", "start", "edit"),
+    [("viewer", 403, 403), ("operator", 201, 403), ("approver", 201, 403), ("admin", 201, 200)],
+)
+def test_roles(team, role, start, edit):
+    run, person = team.admin.api.run(), team.person(role)
+    assert person.api.read(run) == run
+    assert person.api.post("runs/", json={"input": "x"}).status_code == start
+    assert person.api.post(f"runs/{run['id']}/fork/", json={"task": "answer"}).status_code == start
+    assert person.api.post(f"runs/{run['id']}/cancel/").status_code == (403 if start == 403 else 409)
+    assert person.api.patch("agents/risk/", json={"priority": 1}).status_code == edit
+    assert person.api.patch("presets/design-review/", json={"description": "x"}).status_code == edit
+    for page in "agents/agent", "tenants/member", "tenants/apikey/add":
+        assert person.session.get(f"/admin/{page}/").status_code == edit
+    for page in "tenants/tenant", "auth/user":
+        assert person.session.get(f"/admin/{page}/").status_code == 403
+
+
+def test_a_key_is_shown_once_stored_hashed_and_revocable(team):
+    session = team.admin.session
+    page = session.post("/admin/tenants/apikey/add/", data={"name": "ci", "role": "operator"})
+    [secret] = set(re.findall(r"tutti_[\w-]{43}", page.text))
+    assert secret not in str(page.headers) + session.get("/admin/tenants/apikey/").text
+    with team.scope():
+        [stored] = ApiKey.objects.values()
+    assert secret not in str(stored)
+    assert Client(team.url, secret).run()["status"] == "succeeded"
+    session.post("/admin/tenants/apikey/", data={"action": "revoke", "_selected_action": stored["id"], "index": 0})
+    assert Client(team.url, secret).get("runs/").status_code == 401
+
+
+def test_a_key_follows_its_members_role_and_ends_with_the_membership(team):
+    person = team.person("operator")
+    page = f"/admin/tenants/member/{person.member.pk}"
+    assert person.api.run()
+    team.admin.session.post(f"{page}/change/", data={"role": "viewer"})
+    assert person.api.post("runs/", json={"input": "x"}).status_code == 403
+    team.admin.session.post(f"{page}/delete/", data={"post": "yes"})
+    assert (person.api.get("runs/").status_code, person.session.get("/").status_code) == (401, 403)
+
+
+def test_the_last_administrator_stays(team):
+    page = f"/admin/tenants/member/{team.admin.member.pk}"
+    assert team.admin.session.post(f"{page}/change/", data={"role": "viewer"}).status_code == 409
+    assert team.admin.session.post(f"{page}/delete/", data={"post": "yes"}).status_code == 409
+
+
+def test_the_owner_adds_and_suspends_a_tenant_in_the_admin(site):
+    owner = owner_session(site.url)
+    form = {"slug": "from-admin", "concurrency": 10, "admin_email": "first@from-admin.example"}
+    [link] = set(re.findall(r"http://[\d.:]+/join/[\w-]+/", owner.post("/admin/tenants/tenant/add/", data=form).text))
+    assert "first@from-admin.example" in httpx2.get(link).text
+    api = site.client("from-admin")
+    assert api.get("presets/design-review/").status_code == 200
+    chosen = {"action": "suspend", "_selected_action": Tenant.objects.get(slug="from-admin").pk, "index": 0}
+    owner.post("/admin/tenants/tenant/", data=chosen)
+    assert "suspended" in api.get("runs/").json()["detail"]
