@@ -24,6 +24,7 @@ import pytest
 from huggingface_hub import snapshot_download
 
 from agents.local import extra, sizes
+from agents.local.admission import Admission
 from agents.local.engine import LANES
 from agents.local.preparing import PROJECT, LocalModelError, Prepared, prepare
 
@@ -65,7 +66,7 @@ class Served:
         return False
 
     def busy(self) -> bool:
-        return self.process.cpu_percent(0.3) > 10
+        return self.process.cpu_percent(0.5) > 3
 
     def idle(self) -> bool:
         return not self.busy()
@@ -77,7 +78,8 @@ def serving(model: Prepared, log: Path) -> Iterator[Served]:
         port = probe.getsockname()[1]
     url = f"http://127.0.0.1:{port}"
     command = [sys.executable, "-m", "agents.local.server", model.folder, "--name", model.name, "--port", str(port)]
-    environment = os.environ | {"OPENAI_API_KEY": KEY, "HF_HUB_OFFLINE": "1"}
+    # Where other work shares the cores, one thread is several times faster.
+    environment = os.environ | {"OPENAI_API_KEY": KEY, "HF_HUB_OFFLINE": "1", "CANDLE_NUM_THREADS": "1"}
     with log.open("w") as output, openai.OpenAI(base_url=f"{url}/v1", api_key=KEY, max_retries=0) as client:
         process = psutil.Popen(command, cwd=PROJECT, env=environment, stdout=output, stderr=output)
         try:
@@ -330,6 +332,26 @@ def test_requests_run_together_and_stop_when_their_clients_leave(server: Served)
             server.ask(timeout=0.2, **ENDLESS)
     wait_until(server.idle)
     assert "Paris" in server.ask().choices[0].message.content
+
+
+def test_a_burst_of_requests_is_answered(server: Served) -> None:
+    with ThreadPoolExecutor(12) as pool:
+        replies = list(pool.map(lambda _: server.ask(max_tokens=1), range(12)))
+    assert [reply.usage.completion_tokens for reply in replies] == [1] * 12
+
+
+def test_a_long_prompt_waits_to_run_alone() -> None:
+    admission, order = Admission(100), []
+
+    def run_long() -> None:
+        with admission.of(500):
+            order.append("long")
+
+    with ThreadPoolExecutor() as pool, admission.of(40), admission.of(40):
+        pool.submit(run_long)
+        wait_until(admission._line.locked)
+        order.append("short")
+    assert order == ["short", "long"]
 
 
 def test_a_whole_reply_stops_when_its_client_leaves(server: Served) -> None:

@@ -10,15 +10,19 @@ from pathlib import Path
 from typing import Any
 
 os.environ.setdefault("RUST_LOG", "off")  # read when the engine is imported; its errors arrive as exceptions
+# On a busy machine, threads that spin as long as the engine's default take the cores from the one they wait for.
+os.environ.setdefault("CANDLE_BARRIER_POOL_SPIN_LIMIT", "200")
 
 from mistralrs import ChatCompletionRequest, ModelDType, Runner, Which
 
+from agents.local.admission import Admission
 from agents.local.protocol import Chat, Piece, Refusal
 
 LANES = 3  # each reply in progress holds its own attention cache; later requests wait their turn
+SHARED_TOKENS = 5500  # prompts that add up to more take turns
 MAX_TOKENS = 1024  # ends a reply that rambles while its task still has time to try again
 TEMPERATURE = 0.3
-PROSE: dict[str, Any] = {"dry_multiplier": 0.8, "dry_base": 1.75, "dry_allowed_length": 4}
+PROSE: dict[str, Any] = {"dry_multiplier": 0.8, "dry_base": 1.75, "dry_allowed_length": 4, "frequency_penalty": 0.05}
 # Free whitespace lets a small model pad for ever. `lenient` skips keywords that a grammar cannot express.
 JSON_LAYOUT = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": ", "lenient": True}
 Q4K_BLOCK = 256
@@ -29,7 +33,7 @@ def quantise(weights: Path, folder: Path) -> None:
     width = json.loads((weights / "config.json").read_bytes()).get("hidden_size", Q4K_BLOCK)
     # One layer at a time, in 16 bits, lowers the peak by a third.
     os.environ["MISTRALRS_ISQ_SINGLETHREAD"] = "1"
-    which = Which.Plain(model_id=str(weights), write_uqff=str(folder / "model.uqff"), dtype=ModelDType.BF16)
+    which: Any = Which.Plain(model_id=str(weights), write_uqff=str(folder / "model.uqff"), dtype=ModelDType.BF16)
     Runner(which, token_source="none", in_situ_quant="Q8_0" if width % Q4K_BLOCK else "Q4K")
 
 
@@ -38,11 +42,15 @@ class Engine:
         shards = sorted(file.name for file in folder.glob("*.uqff"))
         if not shards:
             raise ValueError("it holds no quantised model")
-        which = Which.Plain(model_id=str(folder.resolve()), from_uqff=shards)
+        which: Any = Which.Plain(model_id=str(folder.resolve()), from_uqff=shards)
         # Agents' prompts differ from their first words, so a prefix cache would only hold memory.
         self._runner = Runner(which, token_source="none", prefix_cache_n=0)
         self._window = self._runner.max_sequence_length()
         self._lanes = ThreadPoolExecutor(LANES)
+        self._admission = Admission(SHARED_TOKENS)
+        # Held until a prompt has been read. The runner takes one caller at a time, and the engine fails when it
+        # batches two prompts of equal length.
+        self._starting = threading.Lock()
 
     async def generate(self, chat: Chat) -> AsyncGenerator[Piece]:
         """Yield a reply or raise `Refusal`. Closing or cancelling this stops the model."""
@@ -51,10 +59,13 @@ class Engine:
 
         def pump() -> None:
             try:
-                for piece in self._pieces(chat):
-                    if abandoned.is_set():
-                        return  # the engine ends a sequence once its iterator is dropped
-                    loop.call_soon_threadsafe(queue.put_nowait, piece)
+                with self._admission.of(self._count(chat)):
+                    pieces = self._pieces(chat)  # the engine ends a sequence once this is dropped
+                    with self._starting:
+                        piece = None if abandoned.is_set() else next(pieces)
+                    while piece and not abandoned.is_set():
+                        loop.call_soon_threadsafe(queue.put_nowait, piece)
+                        piece = next(pieces, None)
             except BaseException as error:  # a panic in the engine is no Exception
                 loop.call_soon_threadsafe(queue.put_nowait, self._explain(error))
 
@@ -68,6 +79,11 @@ class Engine:
         finally:
             job.cancel()
             abandoned.set()
+
+    def _count(self, chat: Chat) -> int:
+        text = "\n".join(message.plain()["content"] for message in chat.messages)
+        with self._starting:
+            return len(self._runner.tokenize_text(text, False, None))
 
     def _pieces(self, chat: Chat) -> Iterator[Piece]:
         chunks: Any = self._runner.send_chat_completion_request(_request(chat))
