@@ -117,7 +117,7 @@ def measure(options: argparse.Namespace) -> None:
         build(options.passages, [english, chinese], vector, chance)
         print(f"{options.database}: {options.passages:,} passages built in {time.perf_counter() - began:.0f} s")
         for mode, (kind, ask) in itertools.product(["keyword", "hybrid"], kinds.items()):
-            times = []
+            times, cpu_before = [], time.process_time()
             for _ in range(options.queries):
                 query, meaning = ask(), vector() if mode == "hybrid" else None
                 began = time.perf_counter()
@@ -125,7 +125,9 @@ def measure(options: argparse.Namespace) -> None:
                 times.append(1000 * (time.perf_counter() - began))
                 assert hits, query
             cuts = statistics.quantiles(times, n=20)
-            print(f"  {mode:8}{kind:22}p50 {cuts[9]:6.1f} ms   p95 {cuts[18]:6.1f} ms   first {times[0]:6.1f} ms")
+            cpu = 1000 * (time.process_time() - cpu_before) / options.queries
+            figures = {"p50": cuts[9], "p95": cuts[18], "first": times[0], "mean CPU in this process": cpu}
+            print(f"  {mode:8}{kind:21}", *(f"  {name} {value:5.1f} ms" for name, value in figures.items()))
 
 
 def main() -> None:

@@ -29,7 +29,7 @@ def read(name, content=None):
 
 def test_markdown_keeps_its_headings():
     text = (
-        "---\ntitle: Rules\n---\n# Shop\n\n## Returns\nWithin **30**\ndays.\n```\n# no heading\n```\n## We open at 9\n"
+        "---\ntitle: Rules\n---\n# Shop\n\n## Returns\nWithin **30**\0\ndays.\n```\n# no heading\n```\n## We open at 9\n"
     )
     assert read("a.MD", text + "## Sizes\n|Size|Chest|\n|-|-|\n|M|96|\n") == [
         ("", "title: Rules"),

@@ -9,7 +9,7 @@ def decode(content: bytes) -> tuple[str, str]:
     if encoding is None:
         raise Unreadable("The file is not text, though its name says so. If it is, save it as UTF-8.")
     try:
-        text = content.decode(encoding)
+        text = content.decode(encoding).replace("\0", "")
     except UnicodeDecodeError as error:
         raise Unreadable(f"The file's encoding is mixed or damaged at byte {error.start}. Save it as UTF-8.") from None
     if text.isascii() or encoding.lower().startswith("utf"):
