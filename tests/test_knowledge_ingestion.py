@@ -8,7 +8,6 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import psutil
 import pytest
 
-from agents import providers
 from agents.errors import Failure
 from agents.knowledge import embedding
 from tests.support.waiting import until
@@ -53,8 +52,8 @@ def embedder():
         ({"data": [{"embedding": [0, 0]}]}, "all zeros"),
     ],
 )
-def test_a_senseless_answer_is_a_failure(embedder, monkeypatch, body, cause):
-    monkeypatch.setattr(providers, "platform", lambda: providers.Endpoint(embedder.url, "", "", 1))
+def test_a_senseless_answer_is_a_failure(embedder, settings, body, cause):
+    settings.MODEL_URL = embedder.url
     embedder.fault = 200, body
     with pytest.raises(Failure, match=cause):
         embedding.embed(["text"])

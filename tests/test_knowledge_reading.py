@@ -28,12 +28,10 @@ def read(name, content=None):
 
 
 def test_markdown_keeps_its_headings():
-    text = (
-        "---\ntitle: Rules\n---\n# Shop\n\n## Returns\nWithin **30**\0\ndays.\n```\n# no heading\n```\n## We open at 9\n"
-    )
+    text = "---\ntitle: Rules\n---\n# Shop\n\n## Returns\nWithin **30**\0\ndays.\n```\n# code\n```\n## We open at 9\n"
     assert read("a.MD", text + "## Sizes\n|Size|Chest|\n|-|-|\n|M|96|\n") == [
         ("", "title: Rules"),
-        ("Shop > Returns", "Within 30 days.\n# no heading"),
+        ("Shop > Returns", "Within 30 days.\n# code"),
         ("Shop > We open at 9", "We open at 9"),
         ("Shop > Sizes", "Size: M | Chest: 96"),
     ]
