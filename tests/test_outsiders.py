@@ -98,7 +98,9 @@ BODIES = {
     "approval": {"decision": "approve"},
     "knowledge-search-list": {"query": "hush"},
 }
-MODEL_PAGE = re.compile(r"admin/\w+/\w+/(add/|<path:object_id>/(history/|delete/|change/)?|<id>/password/)?$")
+MODEL_PAGE = re.compile(
+    r"admin/(?!password_change)\w+/\w+/(add/|<path:object_id>/(history/|delete/|change/)?|<id>/password/)?$"
+)
 
 
 def routes(patterns, prefix=""):
@@ -131,8 +133,8 @@ def victim(team):
         Note.objects.create(agent=name, user="u", text=secret)
         Policy.objects.create(kind="tool")
         Channel.objects.create(name=secret, enabled=False)
-        SampleRefund.objects.create(key="k", order_id="A-1001", amount=1, reason=secret)
-        service = Service.objects.create(name=name, kind="http", url="https://tools.example")
+        SampleRefund.objects.create(key="k", order="A-1001", amount=1, reason=secret)
+        service = Service.objects.create(name=name, kind="http", address="https://tools.example")
         until(lambda: not Job.objects.exists() and Run.objects.get().shift_id is None)
         ids = {"project": project.pk, "version": version.pk, "document": document.pk, "service": service.pk}
         ids |= {"run": run["id"], "approval": Approval.objects.get().pk, "name": name, "slug": team.tenant.slug}
