@@ -1,15 +1,21 @@
+import asyncio
+import logging
 import tomllib
+from importlib import import_module
 from pathlib import Path
 
-from django.db import IntegrityError
+from django.core.exceptions import ValidationError
+from django.db import IntegrityError, models
 
-from agents.models import ASSISTANT, PLANNER, Agent, Budget
-from tenants import audit
+from agents import ownership, references, registry, supply
+from agents.models import ASSISTANT, PLANNER, Agent, Budget, Note, PlatformPrice, Provider, ProviderPrice
+from tenants import access, audit, scope
 from tenants.access import Caller
 from tenants.actions import DEFAULT_TENANT
 from tenants.errors import Conflict, Invalid
 from tenants.models import Role, Tenant
 
+log = logging.getLogger(__name__)
 PERMANENT = (ASSISTANT, PLANNER)
 FIRST_CEILING = 2_000_000  # tokens a month on the platform's provider
 
@@ -21,11 +27,26 @@ def furnish(caller: Caller) -> None:
         Budget.objects.create(kind=Budget.Kind.PLATFORM, max_tokens=FIRST_CEILING)
 
 
+def save_checked(caller: Caller, row: models.Model) -> None:
+    try:
+        row.full_clean(exclude=["tenant"])
+        audit.save(caller, row)
+    except ValidationError as error:
+        raise Invalid(error.message_dict) from None
+    except IntegrityError:
+        raise Conflict(f"Someone has just saved the same {row._meta.verbose_name}.") from None
+
+
 def save_agent(caller: Caller, agent: Agent) -> Agent:
     caller.require(Role.ADMIN)
-    stored_name = Agent.objects.filter(pk=agent.pk).values_list("name", flat=True).first()
-    if stored_name in PERMANENT and agent.name != stored_name:
-        raise Invalid.field("name", f"Every tenant has an agent named {stored_name}, so it cannot be renamed.")
+    stored = Agent.objects.filter(pk=agent.pk).first()
+    if stored and agent.name != stored.name:
+        if stored.name in PERMANENT:
+            raise Invalid.field("name", f"Every tenant has an agent named {stored.name}, so it cannot be renamed.")
+        if stored.python:
+            raise Invalid.field("name", "A Python agent has the name that its class gives it.")
+    if problems := references.unknown(agent):
+        raise Invalid(problems)
     try:
         audit.save(caller, agent)
     except IntegrityError:
@@ -33,8 +54,101 @@ def save_agent(caller: Caller, agent: Agent) -> Agent:
     return agent
 
 
+def why_kept(agent: Agent) -> str:
+    """Why a card cannot be deleted, or nothing."""
+    if agent.name in PERMANENT:
+        return f"Every tenant has an agent named {agent.name}. Disable it instead."
+    if agent.python and agent.name in registry.installed():
+        return f"{agent.name} is a Python agent that the platform owner has installed. Disable it instead."
+    return ""
+
+
 def delete_agent(caller: Caller, agent: Agent) -> None:
     caller.require(Role.ADMIN)
-    if agent.name in PERMANENT:
-        raise Conflict(f"Every tenant has an agent named {agent.name}. Disable it instead.")
+    if reason := why_kept(agent):
+        raise Conflict(reason)
     audit.delete(caller, agent)
+
+
+def sync_python_agents() -> None:
+    """Give `default` a card for each installed class, and carry changes in a class to every tenant that has it.
+
+    Nothing is removed: a command may well be run without the variables that the workers have.
+    """
+    if not (classes := registry.installed()):
+        return
+    with scope.everywhere():
+        cards = list(Agent.objects.filter(python=True, name__in=classes))
+    for default in Tenant.objects.filter(slug=DEFAULT_TENANT):
+        with scope.tenant(default.id):
+            taken = dict(Agent.objects.filter(name__in=classes).values_list("name", "python"))
+        for name in classes:
+            if name not in taken:
+                cards.append(Agent(tenant=default, name=name))
+            elif not taken[name]:
+                log.warning("The Python agent %s is left out: `default` has another agent of that name.", name)
+    for card in cards:
+        with scope.tenant(card.tenant_id):
+            _follow_class(access.system(card.tenant_id), card)
+
+
+def _follow_class(caller: Caller, card: Agent) -> None:
+    """Only what the class has changed is written, so an administrator's edit of anything else stays."""
+    declared = registry.declared(registry.installed()[card.name])
+    if declared != card.declared:
+        for name, value in declared.items():
+            if value != card.declared.get(name):
+                setattr(card, name, value)
+        card.python, card.declared = True, declared
+        audit.save(caller, card)
+
+
+def grant_python_agent(caller: Caller, card: Agent) -> None:
+    """`card` is new, and needs only its name."""
+    ownership.require(caller, "grant a Python agent")
+    if card.name not in registry.installed():
+        raise Invalid.field("name", f"No installed Python agent is named {card.name!r}.")
+    try:
+        _follow_class(caller, card)
+    except IntegrityError:
+        raise Invalid.field("name", "The tenant has an agent of this name already.") from None
+
+
+def revoke_python_agent(caller: Caller, card: Agent) -> None:
+    ownership.require(caller, "take back a Python agent")
+    if card.tenant.slug == DEFAULT_TENANT and card.name in registry.installed():
+        raise Conflict(f"`{DEFAULT_TENANT}` has every installed Python agent. Disable {card.name}, or uninstall it.")
+    audit.delete(caller, card)
+
+
+def save_provider(caller: Caller, provider: Provider) -> None:
+    caller.require(Role.ADMIN)
+    save_checked(caller, provider)
+
+
+def save_price(caller: Caller, price: ProviderPrice) -> None:
+    caller.require(Role.ADMIN)
+    save_checked(caller, price)
+
+
+def delete(caller: Caller, row: Provider | ProviderPrice | Note) -> None:
+    caller.require(Role.ADMIN)
+    audit.delete(caller, row)
+
+
+def test_provider(caller: Caller, provider: Provider) -> str:
+    """Say what works, or raise a Failure that says what does not."""
+    caller.require(Role.ADMIN)
+    audit.record(caller, "provider.tested", provider)
+    probing = import_module("agents.probing")  # its client is slow to import, and every command imports this module
+    return asyncio.run(probing.probe(supply.of_provider(provider, provider.tenant)))
+
+
+def save_platform_price(caller: Caller, price: PlatformPrice) -> None:
+    ownership.require(caller, "price the platform's models")
+    save_checked(caller, price)
+
+
+def delete_platform_price(caller: Caller, price: PlatformPrice) -> None:
+    ownership.require(caller, "price the platform's models")
+    audit.delete(caller, price)

@@ -26,9 +26,14 @@ class Assignment:
     context: Mapping[str, Any]
     history: Sequence[Exchange]  # the conversation that the run continues, oldest first
     user: str  # whose notes apply
-    search_everything: bool = False
+    search_everything: bool = False  # the `knowledge` workflow: even a card with no collections searches
     findings: Sequence[Finding] = ()  # from the tasks that this one depends on
     instruction: str = ""
+
+    def question(self) -> str:
+        """What to search for. A follow-up often names its subject only in the question before it."""
+        before = self.history[-1].asked if self.history else ""
+        return "\n".join(filter(None, [self.input[:1400], self.instruction[:300], before[:300]]))
 
     def earlier_messages(self) -> list[dict[str, Any]]:
         roles = "user", "assistant"

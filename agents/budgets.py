@@ -1,5 +1,6 @@
 """Budgets. A call reserves the most that it may cost before it starts, and settles what it did cost when it ends."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ FIRST_REPLY = range(1024, 16_384)  # the tokens that a first try reserves for it
 GROWTH = 4  # each further try reserves this much more, in case the last was cut at its reservation
 SHORTEST_REPLY = 64  # with less than this left, a call would only waste it
 PARALLEL_CALLS = 8  # a first try asks for this part of a budget, so that a small one does not serialise a run
+UNLIMITED = 10**15
 WARN_AT = Decimal("0.8")
 WAIT = object()  # enough may be left once the calls in flight have settled
 
@@ -64,6 +66,21 @@ def _ledger_filter(budget: Budget, spender: Spender) -> tuple[str, Q] | None:
     return subject.hex, Q(**{column: subject})
 
 
+def _total(rows: Q) -> dict[str, Any]:
+    tokens = Sum(F("input_tokens") + F("output_tokens"), default=0)
+    return Call.objects.filter(rows).aggregate(tokens=tokens, cost=Sum("cost", default=0))
+
+
+def used(budget: Budget) -> str:
+    """For people. A budget for each run or project has no one figure, so the fullest since it was saved stands in."""
+    if found := _ledger_filter(budget, Spender(budget.target, budget.target, budget.phase, on_platform=True)):
+        key, rows = found
+        limited = budget.max_tokens is not None or budget.max_cost is not None  # only then is a tally kept up
+        return describe((limited and budget.tallies.filter(key=key).first()) or Tally(budget=budget, **_total(rows)))
+    fullest = budget.tallies.order_by("-cost" if budget.max_tokens is None else "-tokens").first()
+    return f"{describe(fullest)}, in the fullest" if fullest else "Nothing since it was saved"
+
+
 class Books:
     """The active tenant's budgets, locked for one transaction. Use it before the ledger's new rows are inserted."""
 
@@ -99,10 +116,7 @@ class Books:
         if (budget.pk, key) not in self._tallies:
             tally = budget.tallies.filter(key=key).first()
             if tally is None:  # a new month, run or budget: what was spent before counts too
-                spent = Call.objects.filter(rows).aggregate(
-                    tokens=Sum(F("input_tokens") + F("output_tokens"), default=0), cost=Sum("cost", default=0)
-                )
-                tally = Tally.objects.create(budget=budget, key=key, **spent)
+                tally = Tally.objects.create(budget=budget, key=key, **_total(rows))
             self._tallies[budget.pk, key] = tally
         return self._tallies[budget.pk, key]
 
@@ -111,25 +125,19 @@ class Books:
         tallies = list(self._covering(spender))
         if not tallies:
             return None
-        if blind := next(
-            (each.budget for each in tallies if each.budget.max_tokens is None and not demand.price), None
-        ):
-            advice = "Set its price, or give the budget a limit in tokens too."
-            return Exhausted(f"The {blind} is in money, and the price of {demand.model} is unknown. {advice}")
+        if unpriced := _unpriced(tallies, demand):
+            return unpriced
         whole = min(_reply_room(each.budget, 0, Decimal(0), demand) for each in tallies)
-        wanted = min(max(whole // PARALLEL_CALLS, FIRST_REPLY.start), FIRST_REPLY.stop) * GROWTH ** min(
-            demand.failures, 2
-        )
-        grant = Grant(wanted)
+        first = min(max(whole // PARALLEL_CALLS, FIRST_REPLY.start), FIRST_REPLY.stop)
+        grant = Grant(wanted := first * GROWTH ** min(demand.failures, 2))
         for tally in tallies:
-            tokens, cost = self._reserved[tally.budget_id, tally.key]
-            room = _reply_room(tally.budget, tally.tokens + tokens, tally.cost + cost, demand)
-            if room < wanted and tokens:
+            budget, room = tally.budget, self._room(tally, demand)
+            if room < wanted and self._reserved[budget.pk, tally.key][0]:
                 return WAIT
             if room < SHORTEST_REPLY:
-                return Exhausted(f"The {tally.budget} has too little left for the next call: {_used(tally)}. Raise it.")
+                return _too_little(tally)
             if room < grant.output_tokens:
-                grant = Grant(room, str(tally.budget))
+                grant = Grant(room, f"{_subject(budget)}ran out in the middle of a reply. {_remedy(budget)}")
         cost = demand.price(demand.input_tokens, 0, grant.output_tokens) if demand.price else Decimal(0)
         for tally in tallies:
             where = {"budget": tally.budget, "key": tally.key, "run_id": spender.run_id, "step": step}
@@ -148,17 +156,29 @@ class Books:
         for reservation in self._held.pop((run_id, step), ()):
             self._hold(reservation, -1)
 
-    def charge(self, spender: Spender, tokens: int, cost: Decimal | None) -> list[str]:
-        """Count a ledger row, and give a warning for each budget that it takes past 80%."""
-        warnings = []
+    def refusal(self, spender: Spender, demand: Demand) -> Exhausted | None:
+        """For a call that has no reply to reserve for."""
+        tallies = list(self._covering(spender))
+        short = (_too_little(tally) for tally in tallies if self._room(tally, demand) < 0)
+        return _unpriced(tallies, demand) or next(short, None)
+
+    def _room(self, tally: Tally, demand: Demand) -> int:
+        tokens, cost = self._reserved[tally.budget_id, tally.key]
+        return _reply_room(tally.budget, tally.tokens + tokens, tally.cost + cost, demand)
+
+    def charge(self, spender: Spender, tokens: int, cost: Decimal | None) -> None:
         for tally in self._covering(spender):
             tally.tokens, tally.cost = tally.tokens + tokens, tally.cost + (cost or 0)
             self._changed.add((tally.budget_id, tally.key))
+
+    def warnings(self, spender: Spender) -> Iterator[str]:
+        """One for each budget that is past 80% and has not said so."""
+        for tally in self._covering(spender):
             limits = (tally.tokens, tally.budget.max_tokens), (tally.cost, tally.budget.max_cost)
-            if not tally.warned and any(limit is not None and used >= WARN_AT * limit for used, limit in limits):
+            if not tally.warned and any(limit is not None and spent >= WARN_AT * limit for spent, limit in limits):
                 tally.warned = True
-                warnings.append(f"The {tally.budget} is over {WARN_AT:.0%} used: {_used(tally)}.")
-        return warnings
+                self._changed.add((tally.budget_id, tally.key))
+                yield f"The {tally.budget} is over {WARN_AT:.0%} used: {describe(tally)}."
 
     def close(self) -> None:
         Reservation.objects.filter(pk__in=self._settled).delete()
@@ -168,22 +188,47 @@ class Books:
 
 
 def _reply_room(budget: Budget, tokens: int, cost: Decimal, demand: Demand) -> int:
-    """The longest reply that fits in the budget beside what is spoken for."""
-    room = 10**15 if budget.max_tokens is None else budget.max_tokens - tokens - demand.input_tokens
-    if budget.max_cost is not None and demand.price:
-        for_input = demand.price(demand.input_tokens, 0, 0)
-        left, a_token = (
-            budget.max_cost - cost - for_input,
-            (demand.price(demand.input_tokens, 0, 1000) - for_input) / 1000,
-        )
-        room = min(room, int(left / a_token) if a_token else room if left >= 0 else 0)
-    return room
+    """The longest reply that fits in the budget beside what is spoken for. Below zero if the prompt does not."""
+    room = UNLIMITED if budget.max_tokens is None else budget.max_tokens - tokens - demand.input_tokens
+    if budget.max_cost is None or not demand.price:
+        return room
+    for_input = demand.price(demand.input_tokens, 0, 0)
+    if (left := budget.max_cost - cost - for_input) < 0:
+        return -1
+    a_token = (demand.price(demand.input_tokens, 0, 1000) - for_input) / 1000
+    return min(room, math.floor(left / a_token)) if a_token else room
 
 
-def _used(tally: Tally) -> str:
+def _unpriced(tallies: list[Tally], demand: Demand) -> Exhausted | None:
+    for budget in (tally.budget for tally in tallies):
+        if budget.max_tokens is None and not demand.price:
+            advice = "Give the budget a limit in tokens too, or set that price and resume the run."
+            return Exhausted(f"{_subject(budget)}is in money, and the price of {demand.model} is unknown. {advice}")
+    return None
+
+
+def _too_little(tally: Tally) -> Exhausted:
+    budget = tally.budget
+    return Exhausted(f"{_subject(budget)}has too little left for the next call: {describe(tally)}. {_remedy(budget)}")
+
+
+def _subject(budget: Budget) -> str:
+    return f"The {budget} "
+
+
+def blames(budget: Budget) -> Q:
+    """The paused runs whose cause names this budget."""
+    return Q(error__startswith=_subject(budget))
+
+
+def _remedy(budget: Budget) -> str:
+    return "Ask the platform owner to raise it." if budget.kind == Kind.PLATFORM else "Raise it."
+
+
+def describe(tally: Tally) -> str:
     budget, parts = tally.budget, []
     if budget.max_tokens is not None:
         parts.append(f"{tally.tokens:,} of {budget.max_tokens:,} tokens")
     if budget.max_cost is not None:
         parts.append(f"${tally.cost:,.4f} of ${budget.max_cost:,.4f}")
-    return " and ".join(parts)
+    return " and ".join(parts) or f"{tally.tokens:,} tokens"

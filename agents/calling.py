@@ -1,15 +1,18 @@
 """One tool call, as stored steps: checked, approved if need be, and sent no more often than is safe."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from itertools import count
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
+from uuid import UUID
 
 import orjson
 
 from agents.errors import Failure
 from agents.runtime import Attempt, Question, Runtime
+from agents.tools import toolbox
 from agents.tools.errors import BadArguments, CallFailed, OutcomeUnknown
+from tenants import database, scope
 from tenants.text import storable
 
 SHOWN_CHARACTERS = 2000
@@ -34,10 +37,30 @@ class NotDone(Exception):
     """The call gave no result. The message is for the agent that made it."""
 
 
+class MayHaveRun(NotDone):
+    pass
+
+
+class Outcome(NamedTuple):
+    ok: bool
+    said: str  # the result, or what to tell the agent instead
+    may_have_run: bool = False
+
+
+async def load(tenant_id: UUID, names: Sequence[str]) -> dict[str, Tool]:
+    """The usable tools among those named."""
+
+    def read() -> dict[str, Any]:
+        with scope.tenant(tenant_id):
+            return toolbox.load(names)
+
+    return await database.patiently(read) if names else {}
+
+
 async def call(
     runtime: Runtime, step: str, tools: Mapping[str, Tool], name: str, arguments: Any, context: Mapping[str, Any]
-) -> tuple[bool, str]:
-    """Whether the tool gave a result, and what to tell the agent. `tools` is the card's allow list."""
+) -> Outcome:
+    """`tools` is the card's allow list."""
 
     async def body(attempt: Attempt) -> str:
         sent = arguments
@@ -45,15 +68,14 @@ async def call(
             if name not in tools:
                 raise NotDone(f"You may not use {name!r}. Your tools: {', '.join(tools) or 'none'}.")
             sent, remark = await _approved(runtime, step, name, tools[name], arguments, context)
-            outcome = True, await _send(runtime, step, name, tools[name], sent) + remark
+            outcome = Outcome(True, await _send(runtime, step, name, tools[name], sent) + remark)
         except (NotDone, BadArguments) as error:
-            outcome = False, str(error)
-        told = {"tool": name, "arguments": sent, "ok": outcome[0], "result": outcome[1][:SHOWN_CHARACTERS]}
+            outcome = Outcome(False, str(error), isinstance(error, MayHaveRun))
+        told = {"tool": name, "arguments": sent, "ok": outcome.ok, "result": outcome.said[:SHOWN_CHARACTERS]}
         attempt.tell("agent.tool", told)
-        return orjson.dumps(storable(outcome)).decode()
+        return orjson.dumps(storable(list(outcome))).decode()
 
-    succeeded, said = orjson.loads(await runtime.step(step, body))
-    return succeeded, said
+    return Outcome(*orjson.loads(await runtime.step(step, body)))
 
 
 async def _approved(
@@ -93,7 +115,7 @@ async def _send(runtime: Runtime, step: str, name: str, tool: Tool, arguments: d
         content = {"tool": name, "arguments": arguments, "what_happened": said, "key": runtime.key(step)}
         decision = await runtime.decide(f"{step}/repeat-{number}", Question(REPEAT, title, content))
         if not decision.approved:
-            raise NotDone(f"No answer came, and the call may have run. It was not sent again. {decision.refusal}")
+            raise MayHaveRun(f"No answer came, and the call may have run. It was not sent again. {decision.refusal}")
     raise AssertionError
 
 

@@ -24,6 +24,7 @@ class Card:
     fallback_model: str = ""
     temperature: float | None = None
     tools: tuple[str, ...] = ()
+    tool_use: str = "needed"
     max_turns: int = 8
     knowledge: tuple[str, ...] = ()
     memory: bool = False
@@ -31,6 +32,7 @@ class Card:
     critic: str = ""
     cache: bool = False
     takes_tasks: bool = True
+    python: bool = False
 
     def __post_init__(self) -> None:
         for name in "capabilities", "tools", "knowledge":

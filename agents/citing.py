@@ -1,45 +1,74 @@
 """Finding passages for a task, and listing the ones that its answer cites."""
 
 import asyncio
-import logging
 import re
 from collections.abc import Sequence
-from importlib import import_module
-from typing import Any
 from uuid import UUID
 
+import orjson
 from django.db import connection
 
+from agents import embedder, prices, providers
 from agents.errors import Failure
+from agents.knowledge import sample, search
+from agents.knowledge.models import Collection, Document
 from agents.language import Language
-from tenants import scope
+from agents.runtime import Attempt, Demand, Runtime, tokens_at_most
+from tenants import database, scope
+from tenants.errors import Unavailable
 
-log = logging.getLogger(__name__)
 PASSAGES = 6
 QUERY_CHARACTERS = 2000
+OUTAGE_TRIES = 10
 HEADINGS = {"en": ("Sources", "Passages consulted"), "zh": ("来源", "参考过的段落")}
 
 Passage = dict[str, str]  # document, place and text
 
 
-async def find(tenant_id: UUID, collections: Sequence[str] | None, query: str) -> list[Passage]:
-    return await asyncio.to_thread(_find, tenant_id, collections, query[:QUERY_CHARACTERS])
+async def find(runtime: Runtime, step: str, collections: Sequence[str], query: str) -> list[Passage]:
+    """Search as a stored step. With no `collections` named: the tenant's own, or the sample while it has none."""
+    query, endpoint = query[:QUERY_CHARACTERS], runtime.supply.for_embeddings()
+
+    async def prepare(failures: int) -> Demand:
+        assert endpoint
+        model = endpoint.embedding_model
+        price = endpoint.prices.get(model) or await prices.listed(endpoint.base_url, model)
+        return Demand(endpoint, model, tokens_at_most(query), price, failures)
+
+    async def body(attempt: Attempt) -> str:
+        vector, model = None, ""
+        if demand := attempt.demand:
+            try:
+                [vector] = await embedder.request(demand, providers.client(demand.endpoint), [query], attempt.record)
+                model = demand.model
+            except Failure as cause:
+                said = f"Searched by keyword only, as embedding failed. {cause}"
+                attempt.tell("thinking", {"stage": "search", "text": said})
+        passages = await asyncio.to_thread(_search, runtime.tenant_id, collections, query, vector, model)
+        attempt.tell("agent.knowledge", {"passages": passages})
+        return orjson.dumps(passages).decode()
+
+    return orjson.loads(await runtime.step(step, body, prepare=prepare if endpoint else None))
 
 
-def _find(tenant_id: UUID, collections: Sequence[str] | None, query: str) -> list[Passage]:
-    search, embedding = import_module("agents.knowledge.search"), import_module("agents.knowledge.embedding")
-    meaning: dict[str, Any] = {}
+def _search(tenant_id: UUID, named: Sequence[str], query: str, vector: list[float] | None, model: str) -> list[Passage]:
     try:
         with scope.tenant(tenant_id):
-            try:
-                if model := embedding.model_name():
-                    meaning = {"model": model, "vector": embedding.embed([query])[0]}
-            except Failure as failure:
-                log.warning("Searching by keywords alone: %s", failure)
-            hits = search.search(collections, query, PASSAGES, **meaning)
+            hits = search.search(_collections(named), query, PASSAGES, vector, model)
+    except database.OUTAGES as error:
+        raise Failure(str(Unavailable.from_database(error)), tries=OUTAGE_TRIES) from None
     finally:
         connection.close()
     return [{"document": hit.document, "place": hit.place, "text": hit.text} for hit in hits]
+
+
+def _collections(named: Sequence[str]) -> list[str]:
+    if not named:
+        own = Document.objects.filter(passage_count__gt=0).exclude(collection__name=sample.NAME)
+        return list(own.order_by().values_list("collection__name", flat=True).distinct()) or [sample.NAME]
+    if found := list(Collection.objects.filter(name__in=named).values_list("name", flat=True)):
+        return found
+    raise Failure(f"None of the agent's collections exists: {', '.join(named)}. Add one, then retry the run.")
 
 
 def with_sources(answer: str, passages: Sequence[Passage], language: Language) -> str:

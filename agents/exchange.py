@@ -2,9 +2,10 @@
 
 import re
 import time
-from collections import defaultdict
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
+from uuid import UUID
 
 import openai
 import orjson
@@ -14,7 +15,7 @@ from agents.errors import Failure, Pause
 from agents.language import HAN
 from agents.providers import ProviderFault
 from agents.runtime import Attempt, Demand, Grant, Spend
-from agents.streams import BYTES_A_TOKEN, Collector, Reply
+from agents.streams import Collector, Reply
 from agents.supply import Endpoint
 
 MAX_REPLY_BYTES = 4_000_000
@@ -30,11 +31,15 @@ OPTIONAL = {
     "max_tokens": "max_tokens|in the completion",
     "max_completion_tokens": "max_completion_tokens|max_tokens|in the completion",
 }
-_refused: dict[tuple[Endpoint, str], set[str]] = defaultdict(set)
+TOOLS = {"tools": r"\btools?\b|function.?call"}
+# By tenant too: what a server says to one tenant's odd request must not change what the others send.
+_refused: dict[tuple[UUID, Endpoint, str], frozenset[str]] = {}
 _countable = re.compile(f"[{HAN}]{{1,2}}|[^\\s{HAN}]+")
 
 
-async def send(body: dict[str, Any], attempt: Attempt, show: Callable[..., None]) -> Reply:
+async def send(
+    tenant_id: UUID, body: dict[str, Any], attempt: Attempt, show: Callable[..., None], tools_optional: bool
+) -> Reply:
     """Record what the call cost, even if it fails or is cancelled part-way."""
     demand, grant = attempt.demand, attempt.grant
     assert demand
@@ -43,33 +48,37 @@ async def send(body: dict[str, Any], attempt: Attempt, show: Callable[..., None]
     body = body | {"model": demand.model, "stream": True, "stream_options": {"include_usage": True}}
     reply, began = Collector(show), time.monotonic()
     try:
-        stream, capped = await _open(demand, body, grant)
-        # A server that took the cap gets some slack, as bytes are only a guess at tokens.
-        most = min(MAX_REPLY_BYTES, grant.output_tokens * (BYTES_A_TOKEN + 2 * capped)) if grant else MAX_REPLY_BYTES
+        stream, sent = await _open(tenant_id, demand, body, grant, OPTIONAL | TOOLS if tools_optional else OPTIONAL)
         async with stream:
-            await _read(stream, reply, most)
+            await _read(stream, reply, grant)
         result = reply.reply()
     except openai.OpenAIError as error:
         raise providers.explain(demand.endpoint, error) from None
     except (ValueError, TypeError, AttributeError) as error:
         raise ProviderFault(f"The model server's reply is not in the OpenAI protocol: {error}") from None
     finally:
-        if reply.size or reply.read or reply.written:
+        if reply.begun:
             attempt.record(_spend(demand, reply, time.monotonic() - began))
     _check_finish(reply, attempt)
     if SMALLEST_WINDOW <= reply.read < demand.input_tokens:
         _check_fits(body, reply.read, "The model server read only {seen:,} tokens and left out the rest")
-    return result
+    return replace(result, without_tools=True) if "tools" in body and "tools" not in sent else result
 
 
-async def _open(demand: Demand, body: dict[str, Any], grant: Grant | None) -> tuple[openai.AsyncStream[object], bool]:
-    """Send the request, again without any parameter that the server turns out to refuse."""
-    refused = _refused[demand.endpoint, demand.model]
+async def _open(
+    tenant_id: UUID, demand: Demand, body: dict[str, Any], grant: Grant | None, optional: dict[str, str]
+) -> tuple[openai.AsyncStream[object], dict[str, Any]]:
+    """Send the request, again without any parameter that the server turns out to refuse. Also gives what was sent."""
+    key = tenant_id, demand.endpoint, demand.model
+    refused = known = _refused.get(key, frozenset())
     while True:
-        cap = (
-            {"max_completion_tokens" if "max_tokens" in refused else "max_tokens": grant.output_tokens} if grant else {}
-        )
-        sent = {name: value for name, value in (body | cap).items() if name not in refused}
+        sent = body
+        if grant:
+            sent = body | {"max_completion_tokens" if "max_tokens" in refused else "max_tokens": grant.output_tokens}
+        if refused:
+            left_out = refused & optional.keys()
+            left_out |= {"tool_choice"} if "tools" in left_out else set()
+            sent = {name: value for name, value in sent.items() if name not in left_out}
         try:
             # `post` with plain dicts takes a third less CPU than `chat.completions.create`.
             stream = await providers.client(demand.endpoint).post(
@@ -79,16 +88,20 @@ async def _open(demand: Demand, body: dict[str, Any], grant: Grant | None) -> tu
                 stream=True,
                 stream_cls=openai.AsyncStream[object],
             )
-            return stream, bool(cap.keys() & sent.keys())
         except (openai.BadRequestError, openai.UnprocessableEntityError) as error:
             complaint = f"{error.param} {providers.said_by(error)}"
-            blamed = {name for name, words in OPTIONAL.items() if name in sent and re.search(words, complaint)}
+            blamed = {name for name, words in optional.items() if name in sent and re.search(words, complaint)}
             if not blamed:
                 raise
             refused |= blamed
+        else:
+            if refused is not known:  # only now is it certain that those were to blame
+                _refused[key] = refused
+            return stream, sent
 
 
-async def _read(stream: openai.AsyncStream[object], reply: Collector, most_bytes: int) -> None:
+async def _read(stream: openai.AsyncStream[object], reply: Collector, grant: Grant | None) -> None:
+    """The stream is cut at the reservation, since some servers refuse a cap and others ignore it."""
     if stream.response.headers.get("content-type", "").startswith("application/json"):  # it cannot stream
         whole = bytearray()
         async for piece in stream.response.aiter_bytes():
@@ -99,26 +112,26 @@ async def _read(stream: openai.AsyncStream[object], reply: Collector, most_bytes
         return
     async for chunk in stream:
         reply.add(chunk)
-        if reply.size > most_bytes:
+        if reply.size > MAX_REPLY_BYTES or (
+            grant and not reply.finish_reason and reply.guessed_tokens > grant.output_tokens
+        ):
             reply.finish_reason = "length"
             return
 
 
 def _spend(demand: Demand, reply: Collector, seconds: float) -> Spend:
-    sent, cached, written = reply.read, min(reply.cached, reply.read), reply.written
-    if estimated := not (sent or written):
-        sent, written = demand.input_tokens * 3 // BYTES_A_TOKEN, reply.size // BYTES_A_TOKEN + 1
-    cost = demand.price(sent, cached, written) if demand.price else None
-    return Spend(demand.endpoint.name, demand.model, sent, cached, written, estimated, cost, seconds)
+    if reply.read or reply.written:
+        return demand.spend(reply.read, min(reply.cached, reply.read), reply.written, seconds)
+    return demand.guess(reply.guessed_tokens, seconds)
 
 
 def _check_finish(reply: Collector, attempt: Attempt) -> None:
     reason, grant = reply.finish_reason, attempt.grant
     if reason is None:
         raise ProviderFault("The model's reply broke off before its end.")
-    if reason == "length" and grant and grant.last_of:
-        raise Pause(f"The {grant.last_of} ran out in the middle of a reply. Raise it.", reason="budget")
-    if reason == "length" and grant and grant.output_tokens <= max(reply.size // BYTES_A_TOKEN, reply.written):
+    if reason == "length" and grant and grant.if_cut:
+        raise Pause(grant.if_cut, reason="budget")
+    if reason == "length" and grant and grant.output_tokens <= max(reply.guessed_tokens, reply.written):
         message = f"The model's reply was cut off at the {grant.output_tokens:,} tokens reserved for it."
         raise Failure(message, tries=providers.TRIES, wait=0)
     if reason == "length":

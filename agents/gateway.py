@@ -11,7 +11,8 @@ import pydantic
 from agents import breakers, cache, exchange, prices, prompts, providers, replies
 from agents.cards import Card
 from agents.errors import Failure, Later
-from agents.runtime import Attempt, Demand, Runtime
+from agents.models import Agent
+from agents.runtime import Attempt, Demand, Runtime, tokens_at_most
 from agents.streams import Reply
 from agents.supply import Endpoint
 from tenants import database
@@ -35,7 +36,7 @@ async def turn(
 
     async def prepare(failures: int) -> Demand:
         endpoint, model = await _choose(runtime, card, failures)
-        tokens = len(orjson.dumps([messages, options])) // 3 + ADVICE_TOKENS * bool(failures)
+        tokens = tokens_at_most([messages, options]) + ADVICE_TOKENS * bool(failures)
         price = endpoint.prices.get(model) or await prices.listed(endpoint.base_url, model)
         return Demand(endpoint, model, tokens, price, failures)
 
@@ -44,15 +45,17 @@ async def turn(
         system, *rest = messages
         advised = [system | {"content": f"{system['content']}\n\n{attempt.advice}"}, *rest]
         request = {"messages": advised if attempt.advice else messages, **options}
-        digest = card.cache and cache.digest(attempt.demand, request)
-        with suppress(*database.OUTAGES):
-            if digest and (kept := await database.shared.call(cache.find, runtime.tenant_id, digest)):
+        if not card.cache:
+            return finish(await _send(runtime, card, request, attempt))
+        digest = cache.digest(attempt.demand, request)
+        with suppress(Failure, *database.OUTAGES):  # a kept reply that is refused now must not block a fresh one
+            if kept := await database.shared.call(cache.find, runtime.tenant_id, digest):
+                result = finish(kept)
                 attempt.tell("agent.cached", {"agent": card.name})
-                return finish(kept)
-        reply = await _send(runtime, request, attempt)
-        result = finish(reply)
+                return result
+        result = finish(reply := await _send(runtime, card, request, attempt))
         with suppress(*database.OUTAGES):
-            if digest:
+            if not reply.without_tools:
                 await database.shared.call(cache.keep, runtime.tenant_id, digest, reply)
         return result
 
@@ -74,12 +77,12 @@ async def _choose(runtime: Runtime, card: Card, failures: int) -> tuple[Endpoint
     raise Later(f"The model has failed too often just now, so this waits {wait:.0f} seconds for it.", wait=wait)
 
 
-async def _send(runtime: Runtime, request: dict[str, Any], attempt: Attempt) -> Reply:
+async def _send(runtime: Runtime, card: Card, request: dict[str, Any], attempt: Attempt) -> Reply:
     assert attempt.demand
     breaker = breakers.of(runtime.tenant_id, attempt.demand.endpoint, attempt.demand.model)
     show = (lambda *_, **__: None) if "response_format" in request else attempt.stream
     try:
-        reply = await exchange.send(request, attempt, show)
+        reply = await exchange.send(runtime.tenant_id, request, attempt, show, card.tool_use == Agent.ToolUse.OPTIONAL)
     except Failure as failure:
         breaker.record(isinstance(failure, providers.ProviderFault))
         raise

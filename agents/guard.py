@@ -8,6 +8,7 @@ from typing import Any
 
 from agents import replies
 from agents.errors import Failure
+from agents.streams import Reply
 
 LONGEST_ERROR = 2000
 LONGEST_PREAMBLE = 80  # "Here is the plan:" and a code fence
@@ -41,6 +42,15 @@ _ERRORS = [
     r"(?:错误[:：]\s*)?(?:请求超时|连接失败|连接超时|服务不可用)。?",
 ]
 _ERROR = re.compile("|".join(f"(?:{pattern})" for pattern in _ERRORS), re.IGNORECASE | re.DOTALL)
+
+
+def answer(reply: Reply) -> str:
+    if reply.tool_calls and not reply.text:
+        raise Failure("The model called a tool that this agent may not use, and gave no answer.")
+    if reply.reasoning and not reply.text:
+        raise Failure("The model sent its reasoning and no answer.")
+    check(reply.text)
+    return reply.text
 
 
 def check(output: str) -> None:

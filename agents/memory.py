@@ -5,7 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 from uuid import UUID
 
+import orjson
+
 from agents.models import Note
+from agents.runtime import Attempt, Runtime
 from agents.tools.errors import BadArguments
 from tenants import database, scope
 from tenants.text import clean
@@ -33,7 +36,13 @@ class Notebook:
         },
     }
 
-    def read(self) -> list[str]:
+    async def recall(self, runtime: Runtime, step: str) -> list[str]:
+        async def body(attempt: Attempt) -> str:
+            return orjson.dumps(await database.patiently(self._read)).decode()
+
+        return orjson.loads(await runtime.step(step, body))
+
+    def _read(self) -> list[str]:
         with scope.tenant(self.tenant_id):
             notes = Note.objects.filter(agent=self.agent, user=self.user).order_by("-created_at")
             return list(notes.values_list("text", flat=True)[:NOTES_SHOWN])[::-1]
@@ -53,4 +62,6 @@ class Notebook:
 
     def _write(self, key: UUID, text: str) -> None:
         with scope.tenant(self.tenant_id):
-            Note.objects.bulk_create([Note(id=key, agent=self.agent, user=self.user, text=text)], ignore_conflicts=True)
+            note = {"agent": self.agent, "user": self.user, "text": text}
+            if not Note.objects.filter(**note).exists():  # models repeat themselves, and would crowd out the rest
+                Note.objects.bulk_create([Note(id=key, **note)], ignore_conflicts=True)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
-from functools import partial
+from functools import lru_cache, partial
 from importlib import import_module
 
 from agents.models.providers import Rates
@@ -41,6 +41,7 @@ async def listed(base_url: str, model: str) -> Price | None:
     return _listed[base_url, model]
 
 
+@lru_cache(maxsize=1024)
 def look_up(base_url: str, model: str) -> Price | None:
     library = import_module("genai_prices")
     nothing = library.Usage(input_tokens=0, output_tokens=0)

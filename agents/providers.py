@@ -11,7 +11,8 @@ import openai
 from django.conf import settings
 
 from agents.errors import Failure
-from agents.supply import PLATFORM, Endpoint
+from agents.models import PLATFORM
+from agents.supply import Endpoint
 from tenants import outbound, vault
 
 TRIES = 3

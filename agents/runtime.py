@@ -1,13 +1,21 @@
 """What an agent's work needs from whoever runs it. The engine provides it, and is unknown here."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine
 from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any, Protocol
 from uuid import UUID
 
+import orjson
+
+from agents.errors import Failure
 from agents.prices import Price
 from agents.supply import Endpoint, Supply
+
+
+def tokens_at_most(request: object) -> int:
+    """Prose takes about four bytes a token. Code and Chinese take about three."""
+    return len(orjson.dumps(request)) // 3 + 1
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,13 +28,21 @@ class Demand:
     price: Price | None
     failures: int
 
+    def spend(self, read: int, cached: int, written: int, seconds: float, estimated: bool = False) -> "Spend":
+        cost = self.price(read, cached, written) if self.price else None
+        return Spend(self.endpoint.name, self.model, read, cached, written, estimated, cost, seconds)
+
+    def guess(self, written: int, seconds: float) -> "Spend":
+        """For a call whose server reported no usage."""
+        return self.spend(self.input_tokens * 3 // 4 + 1, 0, written, seconds, estimated=True)
+
 
 @dataclass(frozen=True, slots=True)
 class Grant:
     """How long a reply the budgets have reserved for."""
 
     output_tokens: int
-    last_of: str = ""  # the budget of which this is all that remains, if any
+    if_cut: str = ""  # set when it is all that a budget has left: why the run pauses if the reply needs more
 
 
 @dataclass(frozen=True, slots=True)
@@ -113,3 +129,23 @@ class Runtime(Protocol):
 
     async def stored(self) -> None:
         """Return once every step that has ended is committed. Needed only before acting outside a step."""
+
+    async def together(self, *branches: Coroutine[Any, Any, Any]) -> list[Any]:
+        """Run steps in parallel."""
+
+    def as_agent(self, name: str) -> "Runtime":
+        """The same task, with its steps and spending put down to another agent."""
+
+
+async def fail_until_retried(runtime: Runtime, step: str, cause: str) -> None:
+    """Raise on every replay, and return once the run has been retried.
+
+    For a failure that follows from steps which succeeded: a retry would replay those, and fail at once in the same way.
+    """
+
+    async def body(attempt: Attempt) -> str:
+        if not attempt.advice:
+            raise Failure(cause, advice="It has failed before.")
+        return ""
+
+    await runtime.step(step, body)

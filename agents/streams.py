@@ -18,6 +18,7 @@ class Reply:
     text: str
     tool_calls: list[dict[str, Any]]
     thoughts: dict[str, Any]  # the provider's reasoning fields, which some insist on getting back in a tool loop
+    without_tools: bool = False  # the server refused them, so the request went again without
 
     @property
     def reasoning(self) -> str:
@@ -33,18 +34,39 @@ def _count(value: object) -> int:
     return value if isinstance(value, int) and 0 <= value < 10**9 else 0
 
 
+def _begins_another(call: dict[str, Any], id: Any, function: dict[str, Any]) -> bool:
+    """Some servers give every call index 0, with no id or with the same one. Some repeat the name in every piece."""
+    if id and call["id"] and id != call["id"]:
+        return True
+    if not (name := function.get("name")) or not call["name"]:
+        return False
+    if name != call["name"]:
+        return True
+    whole = "".join(call["parts"]).strip()
+    is_closed = any(end - start == len(whole) for _, start, end in replies.json_values(whole))
+    return is_closed and (not id or bool(function.get("arguments")))
+
+
 class Collector:
     def __init__(self, show: Callable[..., None]) -> None:
         self.finish_reason: str | None = None
         self.read = self.cached = self.written = 0  # tokens, if the server reports them
         self.size = 0  # in bytes
+        self.begun = False
+        self._pieces = 0
         self._answer = replies.LiveAnswer(show)
         self._thoughts: dict[str, list[Any]] = {}
         self._calls: list[dict[str, Any]] = []
         self._open_calls: dict[Any, dict[str, Any]] = {}
 
+    @property
+    def guessed_tokens(self) -> int:
+        """Pieces of about a token's size are tokens, which is how most servers stream."""
+        return self._pieces if 2 * self._pieces <= self.size <= 6 * self._pieces else self.size // BYTES_A_TOKEN + 1
+
     def add(self, chunk: Any) -> None:
-        if usage := chunk.get("usage"):
+        usage, self.begun = chunk.get("usage"), True
+        if usage:
             cached = (usage.get("prompt_tokens_details") or {}).get(
                 "cached_tokens", usage.get("prompt_cache_hit_tokens")
             )
@@ -60,24 +82,23 @@ class Collector:
                     self._thoughts.setdefault(name, []).append(self._counted(thought))
             if details := part.get("reasoning_details"):
                 self._thoughts.setdefault("reasoning_details", []).extend(details)
+                if not any(map(part.get, REASONING_TEXT)):  # otherwise they repeat text that was counted
+                    self._counted("".join(str(each.get("text") or "") for each in details))
             for call in part.get("tool_calls") or ():
                 self._add_call(call)
 
     def _counted(self, text: str) -> str:
+        self._pieces += bool(text)
         self.size += len(text) if text.isascii() else len(text.encode(errors="replace"))
         return text
 
     def _add_call(self, piece: dict[str, Any]) -> None:
         function, call = piece.get("function") or {}, self._open_calls.get(piece.get("index"))
-        # Some servers give every call index 0. A new id, or without ids a second name, then starts the next.
-        begins = (
-            piece["id"] != (call and call["id"]) if piece.get("id") else call and function.get("name") and call["parts"]
-        )
-        if call is None or begins:
+        if call is None or _begins_another(call, piece.get("id"), function):
             call = self._open_calls[piece.get("index")] = {"id": piece.get("id"), "name": "", "parts": [], "more": {}}
             self._calls.append(call)
             self.size += 10 * BYTES_A_TOKEN
-        call["name"] = function.get("name") or call["name"]
+        call["id"], call["name"] = call["id"] or piece.get("id"), function.get("name") or call["name"]
         if (arguments := function.get("arguments")) not in (None, ""):
             call["parts"].append(
                 self._counted(arguments if isinstance(arguments, str) else orjson.dumps(arguments).decode())
@@ -86,9 +107,10 @@ class Collector:
             call["more"]["extra_content"] = piece["extra_content"]
 
     def reply(self) -> Reply:
+        ids = [call["id"] for call in self._calls]
         calls = [
             {
-                "id": call["id"] or f"call{number:05}",
+                "id": call["id"] if call["id"] and ids.count(call["id"]) == 1 else f"call{number:05}",
                 "type": "function",
                 "function": {"name": str(call["name"]), "arguments": "".join(call["parts"]) or "{}"},
                 **call["more"],

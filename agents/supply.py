@@ -6,13 +6,11 @@ from uuid import UUID
 from django.conf import settings
 
 from agents.errors import Failure
-from agents.models import Budget, PlatformPrice, Provider
+from agents.models import PLATFORM, Budget, PlatformPrice, Provider
 from agents.prices import SetPrice
 from tenants import scope
 from tenants.actions import DEFAULT_TENANT
 from tenants.models import Tenant
-
-PLATFORM = "platform"  # how a card names the platform's provider
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,6 +62,10 @@ class Supply:
                 "or ask the platform owner for a grant."
             )
         raise Failure(f"There is no provider named {name!r}. Add it, then retry the run.")
+
+    def for_embeddings(self) -> Endpoint | None:
+        choices = self.endpoints.get(""), self.endpoints.get(PLATFORM)
+        return next((each for each in choices if each and each.embedding_model), None)
 
 
 def load(tenant_id: UUID) -> Supply:

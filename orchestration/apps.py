@@ -7,6 +7,8 @@ class OrchestrationConfig(AppConfig):
     name = "orchestration"
 
     def ready(self) -> None:
+        import_module("tenants.sites")  # before Unfold, whose import loads template tags that need it
+        import_module("orchestration.budgets_admin")
         import_module("tenants.actions").furnishers.append(import_module("orchestration.actions.setup").furnish)
         for name in "chat", "knowledge", "orchestrate":
             import_module("orchestration.workflows").register(name, "orchestration.planned.workflow")

@@ -14,7 +14,11 @@ class TaskRuntime:
         self.tenant_id = run.row.tenant_id
         self.supply = run.supply
         self.stored = run.stored
+        self.together = run.together
         self._run, self._name, self._agent, self._phase, self._timeout = run, name, agent, phase, timeout
+
+    def as_agent(self, name: str) -> "TaskRuntime":
+        return TaskRuntime(self._run, self._name, agent=name, phase=self._phase, timeout=self._timeout)
 
     def key(self, name: str) -> str:
         return str(uuid5(self._run.row.id, f"{self._name}/{name}"))

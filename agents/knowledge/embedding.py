@@ -1,38 +1,44 @@
-"""Where vectors come from. Both functions block, and run in the tenant's scope."""
+"""Where vectors come from, outside a run. Both functions block, and run in the tenant's scope."""
 
-import math
-import os
+import asyncio
 from collections.abc import Sequence
+from importlib import import_module
 
-import openai
-
-from agents import providers, supply
+from agents import prepaying, prices, supply
 from agents.errors import Failure
+from agents.runtime import Demand, Spend, tokens_at_most
+from tenants import scope
 
-TIMEOUT_SECONDS = 30
+PHASE = "knowledge"
+
+
+def _endpoint() -> supply.Endpoint | None:
+    tenant_id = scope.active()
+    assert tenant_id
+    return supply.load(tenant_id).for_embeddings()
 
 
 def model_name() -> str:
     """The active tenant's embedding model, or "" if it has none."""
-    return os.environ.get("TUTTI_EMBEDDING_MODEL", "").strip()
+    endpoint = _endpoint()
+    return endpoint.embedding_model if endpoint else ""
 
 
 def embed(texts: Sequence[str]) -> list[list[float]]:
     """One vector for each text, in order. Raises Failure, whose message the tenant may be shown."""
-    endpoint = supply.platform()
+    endpoint = _endpoint()
+    if endpoint is None:
+        raise Failure("This tenant has no embedding model.")
     if not endpoint.base_url:
         raise Failure("TUTTI_EMBEDDING_MODEL needs a model server. Set OPENAI_BASE_URL.")
-    key = providers.key_of(endpoint)
-    try:
-        with openai.OpenAI(base_url=endpoint.base_url, api_key=key, max_retries=0, timeout=TIMEOUT_SECONDS) as client:
-            reply = client.embeddings.create(model=model_name(), input=list(texts), encoding_format="float")
-        vectors = [list(map(float, item.embedding)) for item in sorted(reply.data, key=lambda item: item.index or 0)]
-    except openai.OpenAIError as error:
-        raise providers.explain(endpoint, error) from None
-    except (AttributeError, TypeError, ValueError):
-        raise Failure("The model server's answer holds no embeddings.") from None
-    if len(vectors) != len(texts):
-        raise Failure(f"The model server gave {len(vectors)} embeddings for {len(texts)} texts.")
-    if not all(any(vector) and math.isfinite(sum(vector)) for vector in vectors):
-        raise Failure("The model server gave an embedding that is empty, all zeros or not numbers.")
-    return vectors
+    model = endpoint.embedding_model
+    price = endpoint.prices.get(model) or prices.look_up(endpoint.base_url, model)
+    demand = Demand(endpoint, model, tokens_at_most(texts), price, 0)
+    with prepaying.for_input(demand, PHASE) as spent:
+        return asyncio.run(_request(demand, texts, spent))
+
+
+async def _request(demand: Demand, texts: Sequence[str], spent: list[Spend]) -> list[list[float]]:
+    # The client is slow to import, and every command imports this module.
+    async with import_module("agents.providers").connect(demand.endpoint) as client:
+        return await import_module("agents.embedder").request(demand, client, texts, spent.append)

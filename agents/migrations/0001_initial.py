@@ -16,6 +16,153 @@ class Migration(migrations.Migration):
 
     operations = [
         migrations.CreateModel(
+            name="Agent",
+            fields=[
+                ("id", models.UUIDField(default=uuid.uuid4, editable=False, primary_key=True, serialize=False)),
+                ("created_at", models.DateTimeField(auto_now_add=True)),
+                (
+                    "name",
+                    models.CharField(
+                        max_length=64,
+                        validators=[
+                            django.core.validators.RegexValidator(
+                                "^\\w[\\w-]*\\Z", "Use letters, digits, hyphens and underscores."
+                            )
+                        ],
+                    ),
+                ),
+                (
+                    "description",
+                    models.CharField(blank=True, help_text="One line for people and for the planner.", max_length=500),
+                ),
+                ("instructions", models.TextField(blank=True, help_text="The agent's system prompt.")),
+                (
+                    "capabilities",
+                    models.JSONField(blank=True, default=list, help_text="Tasks are assigned by matching these."),
+                ),
+                ("priority", models.IntegerField(default=100, help_text="Lower wins a tie.")),
+                (
+                    "provider",
+                    models.CharField(
+                        blank=True,
+                        help_text="A provider's name, or “platform”. Empty for the tenant's default.",
+                        max_length=64,
+                    ),
+                ),
+                (
+                    "model",
+                    models.CharField(blank=True, help_text="Empty for the provider's own model.", max_length=200),
+                ),
+                (
+                    "fallback_provider",
+                    models.CharField(blank=True, help_text="Empty for the same provider.", max_length=64),
+                ),
+                (
+                    "fallback_model",
+                    models.CharField(blank=True, help_text="Used while the model keeps failing.", max_length=200),
+                ),
+                (
+                    "temperature",
+                    models.FloatField(
+                        blank=True,
+                        help_text="From 0 to 2. Empty for the model's own default.",
+                        null=True,
+                        validators=[
+                            django.core.validators.MinValueValidator(0),
+                            django.core.validators.MaxValueValidator(2),
+                        ],
+                    ),
+                ),
+                (
+                    "tools",
+                    models.JSONField(blank=True, default=list, help_text="The only tools that it may call, by name."),
+                ),
+                (
+                    "tool_use",
+                    models.CharField(
+                        choices=[
+                            ("optional", "Optional: if the model cannot call tools, it answers without and says so"),
+                            ("needed", "Needed: if the model cannot call tools, the task fails"),
+                            ("essential", "Essential: as needed, and an answer that rests on no tool's result says so"),
+                        ],
+                        default="needed",
+                        max_length=10,
+                    ),
+                ),
+                (
+                    "max_turns",
+                    models.PositiveSmallIntegerField(
+                        default=8,
+                        help_text="The most exchanges with the model for one answer. In the last it may not call a tool.",
+                        validators=[
+                            django.core.validators.MinValueValidator(1),
+                            django.core.validators.MaxValueValidator(100),
+                        ],
+                    ),
+                ),
+                (
+                    "knowledge",
+                    models.JSONField(blank=True, default=list, help_text="The collections that it searches, by name."),
+                ),
+                ("memory", models.BooleanField(default=False, help_text="It keeps notes about each user.")),
+                (
+                    "reflections",
+                    models.PositiveSmallIntegerField(
+                        default=0,
+                        help_text="How often it may try again when the guard or its critic refuses an answer.",
+                        validators=[django.core.validators.MaxValueValidator(5)],
+                    ),
+                ),
+                ("critic", models.CharField(blank=True, help_text="An agent that judges each answer.", max_length=64)),
+                (
+                    "cache",
+                    models.BooleanField(
+                        default=False, help_text="For a day, the very same request gets the same reply free."
+                    ),
+                ),
+                (
+                    "takes_tasks",
+                    models.BooleanField(
+                        default=True, help_text="Off for a card that only a workflow calls, such as the planner."
+                    ),
+                ),
+                ("enabled", models.BooleanField(default=True)),
+                (
+                    "python",
+                    models.BooleanField(default=False, editable=False, help_text="An installed class does its work."),
+                ),
+                (
+                    "declared",
+                    models.JSONField(default=dict, editable=False, help_text="What that class last set on the card."),
+                ),
+                (
+                    "tenant",
+                    models.ForeignKey(
+                        editable=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to="tenants.tenant",
+                    ),
+                ),
+            ],
+            options={
+                "ordering": ["priority", "name"],
+                "abstract": False,
+                "base_manager_name": "objects",
+            },
+        ),
+        migrations.CreateModel(
+            name="PythonGrant",
+            fields=[],
+            options={
+                "verbose_name": "Python agent grant",
+                "proxy": True,
+                "indexes": [],
+                "constraints": [],
+            },
+            bases=("agents.agent",),
+        ),
+        migrations.CreateModel(
             name="Budget",
             fields=[
                 ("id", models.UUIDField(default=uuid.uuid4, editable=False, primary_key=True, serialize=False)),
@@ -39,8 +186,18 @@ class Migration(migrations.Migration):
                         blank=True, help_text="One project's or run's id. Empty for each of them.", null=True
                     ),
                 ),
-                ("phase", models.CharField(blank=True, max_length=64)),
-                ("max_tokens", models.PositiveBigIntegerField(blank=True, null=True)),
+                (
+                    "phase",
+                    models.CharField(
+                        blank=True, help_text="As the ledger names it, such as plan or tasks.", max_length=64
+                    ),
+                ),
+                (
+                    "max_tokens",
+                    models.PositiveBigIntegerField(
+                        blank=True, null=True, validators=[django.core.validators.MaxValueValidator(1000000000000000)]
+                    ),
+                ),
                 (
                     "max_cost",
                     models.DecimalField(
@@ -66,6 +223,17 @@ class Migration(migrations.Migration):
                 "abstract": False,
                 "base_manager_name": "objects",
             },
+        ),
+        migrations.CreateModel(
+            name="PlatformGrant",
+            fields=[],
+            options={
+                "verbose_name": "model grant",
+                "proxy": True,
+                "indexes": [],
+                "constraints": [],
+            },
+            bases=("agents.budget",),
         ),
         migrations.CreateModel(
             name="CachedReply",
@@ -132,6 +300,7 @@ class Migration(migrations.Migration):
                 ),
             ],
             options={
+                "verbose_name_plural": "ledger",
                 "abstract": False,
                 "base_manager_name": "objects",
             },
@@ -179,7 +348,7 @@ class Migration(migrations.Migration):
                     models.DecimalField(
                         blank=True,
                         decimal_places=6,
-                        help_text="US dollars for a million tokens.",
+                        help_text="US dollars for a million tokens. Empty for the price of input.",
                         max_digits=12,
                         null=True,
                         validators=[django.core.validators.MinValueValidator(0)],
@@ -300,7 +469,7 @@ class Migration(migrations.Migration):
                     models.DecimalField(
                         blank=True,
                         decimal_places=6,
-                        help_text="US dollars for a million tokens.",
+                        help_text="US dollars for a million tokens. Empty for the price of input.",
                         max_digits=12,
                         null=True,
                         validators=[django.core.validators.MinValueValidator(0)],
@@ -422,132 +591,29 @@ class Migration(migrations.Migration):
                 "base_manager_name": "objects",
             },
         ),
-        migrations.CreateModel(
-            name="Agent",
-            fields=[
-                ("id", models.UUIDField(default=uuid.uuid4, editable=False, primary_key=True, serialize=False)),
-                ("created_at", models.DateTimeField(auto_now_add=True)),
-                (
-                    "name",
-                    models.CharField(
-                        max_length=64,
-                        validators=[
-                            django.core.validators.RegexValidator(
-                                "^\\w[\\w-]*\\Z", "Use letters, digits, hyphens and underscores."
-                            )
-                        ],
-                    ),
-                ),
-                (
-                    "description",
-                    models.CharField(blank=True, help_text="One line for people and for the planner.", max_length=500),
-                ),
-                ("instructions", models.TextField(blank=True, help_text="The agent's system prompt.")),
-                (
-                    "capabilities",
-                    models.JSONField(blank=True, default=list, help_text="Tasks are assigned by matching these."),
-                ),
-                ("priority", models.IntegerField(default=100, help_text="Lower wins a tie.")),
-                (
-                    "provider",
-                    models.CharField(
-                        blank=True,
-                        help_text="A provider's name, or `platform`. Empty for the tenant's default.",
-                        max_length=64,
-                    ),
-                ),
-                (
-                    "model",
-                    models.CharField(blank=True, help_text="Empty for the provider's own model.", max_length=200),
-                ),
-                (
-                    "fallback_provider",
-                    models.CharField(blank=True, help_text="Empty for the same provider.", max_length=64),
-                ),
-                (
-                    "fallback_model",
-                    models.CharField(blank=True, help_text="Used while the model keeps failing.", max_length=200),
-                ),
-                (
-                    "temperature",
-                    models.FloatField(
-                        blank=True,
-                        help_text="From 0 to 2. Empty for the model's own default.",
-                        null=True,
-                        validators=[
-                            django.core.validators.MinValueValidator(0),
-                            django.core.validators.MaxValueValidator(2),
-                        ],
-                    ),
-                ),
-                (
-                    "tools",
-                    models.JSONField(blank=True, default=list, help_text="The only tools that it may call, by name."),
-                ),
-                (
-                    "max_turns",
-                    models.PositiveSmallIntegerField(
-                        default=8,
-                        help_text="The most exchanges with the model for one answer. In the last it may not call a tool.",
-                        validators=[
-                            django.core.validators.MinValueValidator(1),
-                            django.core.validators.MaxValueValidator(100),
-                        ],
-                    ),
-                ),
-                (
-                    "knowledge",
-                    models.JSONField(blank=True, default=list, help_text="The collections that it searches, by name."),
-                ),
-                ("memory", models.BooleanField(default=False, help_text="It keeps notes about each user.")),
-                (
-                    "reflections",
-                    models.PositiveSmallIntegerField(
-                        default=0,
-                        help_text="How often it may try again when the guard or its critic refuses an answer.",
-                        validators=[django.core.validators.MaxValueValidator(5)],
-                    ),
-                ),
-                ("critic", models.CharField(blank=True, help_text="An agent that judges each answer.", max_length=64)),
-                (
-                    "cache",
-                    models.BooleanField(
-                        default=False, help_text="For a day, the very same request gets the same reply free."
-                    ),
-                ),
-                (
-                    "takes_tasks",
-                    models.BooleanField(
-                        default=True, help_text="Off for a card that only a workflow calls, such as the planner."
-                    ),
-                ),
-                ("enabled", models.BooleanField(default=True)),
-                (
-                    "tenant",
-                    models.ForeignKey(
-                        editable=False,
-                        on_delete=django.db.models.deletion.CASCADE,
-                        related_name="+",
-                        to="tenants.tenant",
-                    ),
-                ),
-            ],
-            options={
-                "ordering": ["priority", "name"],
-                "abstract": False,
-                "base_manager_name": "objects",
-                "constraints": [
-                    models.UniqueConstraint(
-                        fields=("tenant", "name"),
-                        name="agent_name",
-                        violation_error_message="An agent has this name already.",
-                    )
-                ],
-            },
+        migrations.AddConstraint(
+            model_name="agent",
+            constraint=models.UniqueConstraint(
+                fields=("tenant", "name"), name="agent_name", violation_error_message="An agent has this name already."
+            ),
         ),
         migrations.AddIndex(
             model_name="budget",
             index=models.Index(fields=["tenant", "target"], name="budget_target"),
+        ),
+        migrations.AddConstraint(
+            model_name="budget",
+            constraint=models.UniqueConstraint(
+                condition=models.Q(("target", None)), fields=("tenant", "kind", "phase"), name="budget_once"
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="budget",
+            constraint=models.UniqueConstraint(
+                condition=models.Q(("target__isnull", False)),
+                fields=("tenant", "target", "kind", "phase"),
+                name="budget_once_a_target",
+            ),
         ),
         migrations.AddIndex(
             model_name="cachedreply",

@@ -1,19 +1,22 @@
-from agents.models.cards import ASSISTANT, NAME, PLANNER, Agent, Note, Roster
-from agents.models.providers import CachedReply, PlatformPrice, Provider, ProviderPrice
-from agents.models.spending import Budget, Call, Reservation, Tally
+from agents.models.cards import ASSISTANT, NAME, PLANNER, Agent, Note, PythonGrant, Roster
+from agents.models.providers import PLATFORM, CachedReply, PlatformPrice, Provider, ProviderPrice
+from agents.models.spending import Budget, Call, PlatformGrant, Reservation, Tally
 
 __all__ = [
     "ASSISTANT",
     "NAME",
     "PLANNER",
+    "PLATFORM",
     "Agent",
     "Budget",
     "CachedReply",
     "Call",
     "Note",
+    "PlatformGrant",
     "PlatformPrice",
     "Provider",
     "ProviderPrice",
+    "PythonGrant",
     "Reservation",
     "Roster",
     "Tally",

@@ -11,13 +11,18 @@ NAME = RegexValidator(r"^\w[\w-]*\Z", "Use letters, digits, hyphens and undersco
 class Agent(Owned):
     """A card: who an agent is and what it is good at."""
 
+    class ToolUse(models.TextChoices):
+        OPTIONAL = "optional", "Optional: if the model cannot call tools, it answers without and says so"
+        NEEDED = "needed", "Needed: if the model cannot call tools, the task fails"
+        ESSENTIAL = "essential", "Essential: as needed, and an answer that rests on no tool's result says so"
+
     name = models.CharField(max_length=64, validators=[NAME])
     description = models.CharField(max_length=500, blank=True, help_text="One line for people and for the planner.")
     instructions = models.TextField(blank=True, help_text="The agent's system prompt.")
     capabilities = models.JSONField(default=list, blank=True, help_text="Tasks are assigned by matching these.")
     priority = models.IntegerField(default=100, help_text="Lower wins a tie.")
     provider = models.CharField(
-        max_length=64, blank=True, help_text="A provider's name, or `platform`. Empty for the tenant's default."
+        max_length=64, blank=True, help_text="A provider's name, or “platform”. Empty for the tenant's default."
     )
     model = models.CharField(max_length=200, blank=True, help_text="Empty for the provider's own model.")
     fallback_provider = models.CharField(max_length=64, blank=True, help_text="Empty for the same provider.")
@@ -29,6 +34,7 @@ class Agent(Owned):
         help_text="From 0 to 2. Empty for the model's own default.",
     )
     tools = models.JSONField(default=list, blank=True, help_text="The only tools that it may call, by name.")
+    tool_use = models.CharField(max_length=10, choices=ToolUse, default=ToolUse.NEEDED)
     max_turns = models.PositiveSmallIntegerField(
         default=8,
         validators=[MinValueValidator(1), MaxValueValidator(100)],
@@ -47,6 +53,8 @@ class Agent(Owned):
         default=True, help_text="Off for a card that only a workflow calls, such as the planner."
     )
     enabled = models.BooleanField(default=True)
+    python = models.BooleanField(default=False, editable=False, help_text="An installed class does its work.")
+    declared = models.JSONField(default=dict, editable=False, help_text="What that class last set on the card.")
 
     class Meta(Owned.Meta):
         ordering = ["priority", "name"]
@@ -58,6 +66,14 @@ class Agent(Owned):
 
     def __str__(self) -> str:
         return self.name
+
+
+class PythonGrant(Agent):
+    """A Python agent's card, as the platform owner sees it. That a tenant has the card is the grant."""
+
+    class Meta:
+        proxy = True
+        verbose_name = "Python agent grant"
 
 
 class Roster(Owned):
@@ -77,4 +93,4 @@ class Note(Owned):
         indexes = [models.Index(fields=["tenant", "agent", "user", "-created_at"], name="note_newest")]
 
     def __str__(self) -> str:
-        return self.text[:80]
+        return f"Note {self.id.hex[:8]} by {self.agent}"  # not its text, which logs would keep after it is deleted

@@ -1,12 +1,18 @@
+import re
 from typing import Any
 
+import httpx2
+from django.core.exceptions import ValidationError
 from django.core.validators import MinValueValidator, RegexValidator
 from django.db import models
 from django.db.models import Q
 
 from agents.models.cards import NAME
+from tenants import vault
 from tenants.models import Owned, Scoped
 from tenants.vault import SealedField
+
+PLATFORM = "platform"  # how a card names the platform's provider
 
 
 class Provider(Owned):
@@ -51,9 +57,25 @@ class Provider(Owned):
     def __str__(self) -> str:
         return self.name
 
+    def clean(self) -> None:
+        if self.name.casefold() == PLATFORM:
+            raise ValidationError({"name": f"“{PLATFORM}” is reserved for the platform's own provider."})
+        self.base_url = self.base_url.rstrip("/").removesuffix("/chat/completions")
+        try:
+            if not 0 < (httpx2.URL(self.base_url).port or 1) < 2**16:
+                raise httpx2.InvalidURL("its port is out of range")
+        except (httpx2.InvalidURL, ValueError) as error:
+            raise ValidationError({"base_url": f"This is not an address: {error}."}) from None
+        stored = Provider.objects.filter(pk=self.pk).first()
+        if not stored or stored.api_key != self.api_key:
+            if not re.fullmatch("[!-~]*", vault.reveal(self.api_key)):
+                raise ValidationError({"api_key": "A key has no spaces and only ASCII characters."})
+        elif self.api_key and self.base_url not in ("", stored.base_url):
+            raise ValidationError({"api_key": "The stored key is never sent to a new address. Enter it again."})
+
 
 def _dollars(name: str, **options: Any) -> "models.DecimalField[Any, Any]":
-    unit = "US dollars for a million tokens."
+    unit = "US dollars for a million tokens." + " Empty for the price of input." * options.get("null", False)
     return models.DecimalField(
         name, max_digits=12, decimal_places=6, validators=[MinValueValidator(0)], help_text=unit, **options
     )

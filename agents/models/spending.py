@@ -1,5 +1,9 @@
-from django.core.validators import MinValueValidator
-from django.db import models
+from typing import Any
+
+from django.core.exceptions import ValidationError
+from django.core.validators import MaxValueValidator, MinValueValidator
+from django.db import models, transaction
+from django.db.models import Q
 
 from tenants.models import Owned, Scoped, Tenant
 
@@ -26,6 +30,10 @@ class Call(Scoped):
 
     class Meta(Scoped.Meta):
         indexes = [models.Index(fields=["tenant", "at"], name="call_by_time")]
+        verbose_name_plural = "ledger"
+
+    def __str__(self) -> str:
+        return f"Call to {self.model}"
 
 
 class Budget(Owned):
@@ -38,8 +46,8 @@ class Budget(Owned):
 
     kind = models.CharField(max_length=10, choices=Kind)
     target = models.UUIDField(null=True, blank=True, help_text="One project's or run's id. Empty for each of them.")
-    phase = models.CharField(max_length=64, blank=True)
-    max_tokens = models.PositiveBigIntegerField(null=True, blank=True)
+    phase = models.CharField(max_length=64, blank=True, help_text="As the ledger names it, such as plan or tasks.")
+    max_tokens = models.PositiveBigIntegerField(null=True, blank=True, validators=[MaxValueValidator(10**15)])
     max_cost = models.DecimalField(
         "max cost in US dollars",
         max_digits=14,
@@ -51,10 +59,46 @@ class Budget(Owned):
 
     class Meta(Owned.Meta):
         indexes = [models.Index(fields=["tenant", "target"], name="budget_target")]
+        constraints = [
+            models.UniqueConstraint(fields=["tenant", "kind", "phase"], condition=Q(target=None), name="budget_once"),
+            models.UniqueConstraint(
+                fields=["tenant", "target", "kind", "phase"],
+                condition=Q(target__isnull=False),
+                name="budget_once_a_target",
+            ),
+        ]
 
     def __str__(self) -> str:
         names = {"month": "monthly budget", "platform": "monthly ceiling on the platform's provider"}
         return names.get(self.kind) or (f"{self.phase} phase's budget" if self.phase else f"{self.kind}'s budget")
+
+    @transaction.atomic
+    def save(self, *args: Any, **kwargs: Any) -> None:
+        """Its tallies are added up afresh from the ledger, and so it can warn again."""
+        super().save(*args, **kwargs)
+        self.tallies.all().delete()
+
+    def clean(self) -> None:
+        if self.target and self.kind not in (self.Kind.PROJECT, self.Kind.RUN):
+            raise ValidationError({"target": "Only a project's or a run's budget has a target."})
+        if self.kind and bool(self.phase) != (self.kind == self.Kind.PHASE):
+            raise ValidationError({"phase": "Only a phase's budget names one." if self.phase else "Name the phase."})
+        if self.max_tokens is None and self.max_cost is None and self.kind != self.Kind.PLATFORM:
+            raise ValidationError("Give a limit in tokens, in money or in both.")
+        same = Budget.objects.filter(kind=self.kind, target=self.target, phase=self.phase)
+        if same.exclude(pk=self.pk).exists():
+            raise ValidationError(f"The {self} exists already. Change that one.")
+
+    def validate_constraints(self, exclude: Any = None) -> None:
+        """`clean` has said it in words."""
+
+
+class PlatformGrant(Budget):
+    """A budget of the kind `platform`, as the platform owner sees it. That a tenant has one is the grant."""
+
+    class Meta:
+        proxy = True
+        verbose_name = "model grant"
 
 
 class Tally(Scoped):

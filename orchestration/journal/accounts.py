@@ -36,9 +36,9 @@ def _enter(books: budgets.Books, write: Write, follow: list[Follow]) -> Any:
     spender = partial(budgets.Spender, write.hold.run_id, write.hold.project_id)
     books.settle(write.hold.run_id, write.step.name)
     for call in write.calls:
-        tokens = call["input_tokens"] + call["output_tokens"]
-        for warning in books.charge(spender(call["phase"], not call["provider"]), tokens, call["cost"]):
-            follow.append((write, partial(_warn, text=warning)))
+        payer = spender(call["phase"], not call["provider"])
+        books.charge(payer, call["input_tokens"] + call["output_tokens"], call["cost"])
+        follow += [(write, partial(_warn, text=warning)) for warning in books.warnings(payer)]
     if write.demand is None:
         return True
     verdict = books.reserve(spender(write.phase, not write.demand.endpoint.name), write.step.name, write.demand)

@@ -1,0 +1,95 @@
+from typing import Any
+
+from django import forms
+from django.contrib import admin
+from django.http import HttpRequest
+from unfold.widgets import UnfoldAdminSelectWidget
+
+from agents import actions, references, registry
+from agents.admin.owner import GrantAdmin, GrantForm, acting_in
+from agents.forms import PhrasesField
+from agents.models import Agent, PythonGrant
+from tenants.middleware import caller_of
+from tenants.sites import ScopedAdmin, site
+
+
+class AgentForm(forms.ModelForm):
+    capabilities = PhrasesField(help_text="With commas between them. Tasks are assigned by matching these.")
+    tools = PhrasesField(help_text="The only tools that it may call, with commas between them.")
+    knowledge = PhrasesField(help_text="The collections that it searches, with commas between them.")
+
+    def _post_clean(self) -> None:
+        super()._post_clean()  # type: ignore[misc]
+        for field, messages in references.unknown(self.instance).items():
+            self.add_error(field, messages[0])
+
+
+@admin.register(Agent, site=site)
+class AgentAdmin(ScopedAdmin):
+    form = AgentForm
+    list_display = ["name", "description", "kind", "priority", "model", "enabled"]
+    list_filter = ["enabled", "python"]
+    search_fields = ["name", "description"]
+
+    @admin.display(ordering="python")
+    def kind(self, agent: Agent) -> str:
+        if not agent.python:
+            return "Prompt"
+        return "Python" if agent.name in registry.installed() else "Python (not installed)"
+
+    def get_fieldsets(self, request: HttpRequest, obj: Agent | None = None) -> list[Any]:
+        groups = {
+            None: ["name", "description", "instructions", "enabled"],
+            "Assignment": ["capabilities", "priority", "takes_tasks"],
+            "Model": [("provider", "model"), ("fallback_provider", "fallback_model"), "temperature", "cache"],
+            "Tools": ["tools", "tool_use", "max_turns"],
+            "Knowledge and memory": ["knowledge", "memory"],
+            "Reflection": ["reflections", "critic"],
+        }
+        if obj and obj.python:  # its code has the loop
+            groups |= {"Tools": ["tools"], "Knowledge and memory": ["knowledge"], "Reflection": []}
+        return [(title, {"fields": fields}) for title, fields in groups.items() if fields]
+
+    def get_readonly_fields(self, request: HttpRequest, obj: Agent | None = None) -> list[str]:
+        return ["name"] if obj and (obj.python or obj.name in actions.PERMANENT) else []
+
+    def has_delete_permission(self, request: HttpRequest, obj: Agent | None = None) -> bool:
+        return super().has_delete_permission(request) and not (obj and actions.why_kept(obj))
+
+    def save_model(self, request: HttpRequest, obj: Agent, form: Any, change: bool) -> None:
+        actions.save_agent(caller_of(request), obj)
+
+    def delete_model(self, request: HttpRequest, obj: Agent) -> None:
+        actions.delete_agent(caller_of(request), obj)
+
+
+class PythonGrantForm(GrantForm):
+    name = forms.ChoiceField(
+        label="Python agent",
+        choices=lambda: [(name, name) for name in sorted(registry.installed())],
+        widget=UnfoldAdminSelectWidget,
+        help_text="Its code runs in the workers with the platform's own rights, on this tenant's input.",
+    )
+
+
+@admin.register(PythonGrant, site=site)
+class PythonGrantAdmin(GrantAdmin):
+    form = PythonGrantForm
+    only = {"python": True}
+    list_display = ["tenant", "name", "description", "enabled"]
+    list_display_links = None
+    search_fields = ["tenant__slug", "name"]
+
+    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False
+
+    def get_fields(self, request: HttpRequest, obj: Agent | None = None) -> list[str]:
+        return ["tenant", "name"] if obj else ["to", "name"]
+
+    def save_model(self, request: HttpRequest, obj: Agent, form: Any, change: bool) -> None:
+        with acting_in(request, obj.tenant_id) as owner:
+            actions.grant_python_agent(owner, obj)
+
+    def delete_model(self, request: HttpRequest, obj: Agent) -> None:
+        with acting_in(request, obj.tenant_id) as owner:
+            actions.revoke_python_agent(owner, obj)

@@ -1,0 +1,89 @@
+from contextlib import suppress
+from typing import Any, NoReturn
+from uuid import UUID
+
+from django.contrib import admin
+from django.db.models import Count, Q, QuerySet, Sum
+from django.http import Http404, HttpRequest, HttpResponse
+from django.urls import reverse
+from django.utils.html import format_html
+
+from agents.models import PLATFORM, Call
+from tenants.sites import ScopedAdmin, site
+
+
+@admin.register(Call, site=site)
+class LedgerAdmin(ScopedAdmin):
+    """A list alone. A row's id is a counter that all tenants share, so no page shows or takes one."""
+
+    list_display = ["time", "run", "phase", "agent", "served_by", "read", "cached", "written", "paid", "took"]
+    list_display_links = None
+    list_filter = ["at", "provider", "model", "agent", "phase", "estimated"]
+    list_before_template = "agents/ledger_totals.html"
+    search_fields = ["agent", "model"]
+    search_help_text = "A run's or project's id, an agent or a model"
+    ordering = ["-at"]
+    show_full_result_count = False
+    actions = None
+
+    def has_add_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False
+
+    has_change_permission = has_delete_permission = has_add_permission
+
+    def get_object(self, request: HttpRequest, object_id: str, from_field: str | None = None) -> NoReturn:
+        raise Http404
+
+    def lookup_allowed(self, lookup: str, value: Any, request: HttpRequest | None = None) -> bool:
+        return lookup.partition("__")[0] in self.list_filter
+
+    def get_search_results(self, request: HttpRequest, queryset: QuerySet[Call], search_term: str) -> Any:
+        with suppress(ValueError):
+            subject = UUID(search_term.strip())
+            return queryset.filter(Q(run_id=subject) | Q(project_id=subject)), False
+        return super().get_search_results(request, queryset, search_term)
+
+    def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
+        response = super().changelist_view(request, {"title": "Ledger"})
+        if listing := (getattr(response, "context_data", None) or {}).get("cl"):
+            totals = listing.queryset.aggregate(
+                read=Sum("input_tokens", default=0),
+                cached=Sum("cached_tokens", default=0),
+                written=Sum("output_tokens", default=0),
+                paid=Sum("cost"),
+                unpriced=Count("pk") - Count("cost"),
+            )
+            response.context_data["totals"] = totals
+        return response
+
+    @admin.display(description="Time (UTC)", ordering="at")
+    def time(self, call: Call) -> str:
+        return f"{call.at:%Y-%m-%d %H:%M:%S}"
+
+    def run(self, call: Call) -> str | None:
+        link = '<a class="text-link" href="{}">{}</a>'
+        return format_html(link, reverse("run", args=[call.run_id]), call.run_id.hex[:8]) if call.run_id else None
+
+    @admin.display(description="Model", ordering="model")
+    def served_by(self, call: Call) -> str:
+        return f"{call.provider or PLATFORM}: {call.model}"
+
+    @admin.display(description="Input", ordering="input_tokens")
+    def read(self, call: Call) -> str:
+        return f"{'≈ ' * call.estimated}{call.input_tokens:,}"
+
+    @admin.display(ordering="cached_tokens")
+    def cached(self, call: Call) -> str:
+        return f"{call.cached_tokens:,}"
+
+    @admin.display(description="Output", ordering="output_tokens")
+    def written(self, call: Call) -> str:
+        return f"{'≈ ' * call.estimated}{call.output_tokens:,}"
+
+    @admin.display(description="Cost", ordering="cost")
+    def paid(self, call: Call) -> str:
+        return "Unknown" if call.cost is None else f"${call.cost:,.6f}"
+
+    @admin.display(description="Seconds", ordering="seconds")
+    def took(self, call: Call) -> str:
+        return f"{call.seconds:.2f}"

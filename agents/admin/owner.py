@@ -1,0 +1,78 @@
+"""The base of the platform owner's pages for what is granted to tenants."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+from uuid import UUID
+
+from django import forms
+from django.db.models import QuerySet
+from django.http import Http404, HttpRequest
+from unfold.widgets import UnfoldAdminSelectWidget
+
+from tenants import scope
+from tenants.access import Caller
+from tenants.admin import OwnerAdmin
+from tenants.models import Role, Tenant
+from tenants.sites import is_owner
+
+
+@contextmanager
+def acting_in(request: HttpRequest, tenant_id: UUID) -> Iterator[Caller]:
+    """The owner need not be a member. The tenant's audit log still says who it was."""
+    with scope.tenant(tenant_id):
+        yield Caller(tenant_id, request.user.pk, request.user.get_username(), Role.ADMIN, "admin")
+
+
+class OwnersOwn(OwnerAdmin):
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return is_owner(request)
+
+    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return is_owner(request)
+
+    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return is_owner(request)
+
+    def get_object(self, request: HttpRequest, object_id: str, from_field: str | None = None) -> Any:
+        found = super().get_object(request, object_id, from_field) if is_owner(request) else None
+        if found is None:
+            raise Http404
+        return found
+
+    def delete_queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> None:
+        for row in queryset:
+            self.delete_model(request, row)
+
+
+class GrantForm(forms.ModelForm):
+    to = forms.ModelChoiceField(Tenant.objects.all(), label="Tenant", widget=UnfoldAdminSelectWidget)
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        if self.instance.tenant_id:
+            self.initial["to"], self.fields["to"].disabled = self.instance.tenant_id, True
+
+    def _post_clean(self) -> None:
+        """The row is validated in the scope of the tenant that it is for, and so not at all until one is chosen."""
+        if tenant := self.cleaned_data.get("to"):
+            self.instance.tenant = tenant
+            with scope.tenant(tenant.id):
+                super()._post_clean()  # type: ignore[misc]
+
+
+class GrantAdmin(OwnersOwn):
+    """Lists every tenant's rows that match `only`."""
+
+    only: dict[str, Any]
+    list_select_related = ["tenant"]
+    ordering = ["tenant__slug"]
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
+        rows: QuerySet[Any] = QuerySet(self.model).filter(**self.only).order_by(*self.ordering)
+        return rows if is_owner(request) else rows.none()
+
+    def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
+        """Django would follow the rows' relations, in the scope of the owner's own tenant."""
+        lines = [f"{row.tenant}: {row}" for row in objs]
+        return lines, {self.opts.verbose_name_plural: len(lines)}, set(), []

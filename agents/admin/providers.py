@@ -1,0 +1,107 @@
+from contextlib import AbstractContextManager
+from typing import Any
+
+from django import forms
+from django.contrib import admin, messages
+from django.db.models import QuerySet
+from django.http import HttpRequest
+from unfold.admin import TabularInline
+from unfold.widgets import UnfoldBooleanSwitchWidget
+
+from agents import actions
+from agents.admin.owner import OwnersOwn, acting_in
+from agents.errors import Failure
+from agents.models import PlatformPrice, Provider, ProviderPrice
+from tenants.access import Caller
+from tenants.actions import DEFAULT_TENANT, find_tenant
+from tenants.middleware import caller_of
+from tenants.sites import ScopedAdmin, is_admin, site
+
+RATES = ["model", "input", "cached_input", "output"]
+
+
+class PriceInline(TabularInline):
+    model = ProviderPrice
+    fields = RATES
+    extra = 0
+    hide_title = True
+    verbose_name_plural = "Prices, where the price list has none or yours differ"
+
+    def has_view_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return is_admin(request)
+
+    has_add_permission = has_change_permission = has_delete_permission = has_view_permission
+
+
+class ProviderForm(forms.ModelForm):
+    forget_key = forms.BooleanField(
+        label="Remove the stored key",
+        required=False,
+        widget=UnfoldBooleanSwitchWidget,
+        help_text="For a server that needs none.",
+    )
+
+    def clean_forget_key(self) -> None:
+        if self.cleaned_data["forget_key"]:
+            self.instance.api_key = ""
+
+
+@admin.register(Provider, site=site)
+class ProviderAdmin(ScopedAdmin):
+    form = ProviderForm
+    inlines = [PriceInline]
+    list_display = ["name", "base_url", "model", "embedding_model", "has_key", "is_default"]
+    search_fields = ["name", "base_url"]
+    actions = ["test_connection"]
+    change_form_outer_before_template = "agents/test_connection.html"
+
+    @admin.display(description="Key", boolean=True)
+    def has_key(self, provider: Provider) -> bool:
+        return bool(provider.api_key)
+
+    def get_fieldsets(self, request: HttpRequest, obj: Provider | None = None) -> list[Any]:
+        key = ["api_key", "forget_key"] if obj and obj.api_key else ["api_key"]
+        return [
+            (None, {"fields": ["name", "base_url", *key, "is_default"]}),
+            ("Models and limits", {"fields": [("model", "embedding_model"), ("context_window", "concurrency")]}),
+        ]
+
+    def save_model(self, request: HttpRequest, obj: Provider, form: Any, change: bool) -> None:
+        actions.save_provider(caller_of(request), obj)
+
+    def save_formset(self, request: HttpRequest, form: Any, formset: Any, change: bool) -> None:
+        prices = formset.save(commit=False)
+        for price in formset.deleted_objects:
+            actions.delete(caller_of(request), price)
+        for price in prices:
+            actions.save_price(caller_of(request), price)
+
+    def delete_model(self, request: HttpRequest, obj: Provider) -> None:
+        actions.delete(caller_of(request), obj)
+
+    @admin.action(description="Test connection", permissions=["change"])
+    def test_connection(self, request: HttpRequest, queryset: QuerySet[Provider]) -> None:
+        for provider in queryset:
+            try:
+                messages.success(request, f"{provider}: {actions.test_provider(caller_of(request), provider)}")
+            except Failure as failure:
+                messages.error(request, f"{provider}: {failure}")
+
+
+def _in_default(request: HttpRequest) -> AbstractContextManager[Caller]:
+    """What belongs to no tenant is recorded in the log of the owner's own."""
+    return acting_in(request, find_tenant(DEFAULT_TENANT).id)
+
+
+@admin.register(PlatformPrice, site=site)
+class PlatformPriceAdmin(OwnersOwn):
+    list_display = fields = RATES
+    ordering = ["model"]
+
+    def save_model(self, request: HttpRequest, obj: PlatformPrice, form: Any, change: bool) -> None:
+        with _in_default(request) as owner:
+            actions.save_platform_price(owner, obj)
+
+    def delete_model(self, request: HttpRequest, obj: PlatformPrice) -> None:
+        with _in_default(request) as owner:
+            actions.delete_platform_price(owner, obj)

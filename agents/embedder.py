@@ -1,0 +1,46 @@
+"""One request for embeddings."""
+
+import asyncio
+import math
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import openai
+
+from agents import providers
+from agents.errors import Failure
+from agents.runtime import Demand, Spend
+
+TIMEOUT_SECONDS = 30
+
+
+async def request(
+    demand: Demand, client: openai.AsyncOpenAI, texts: Sequence[str], record: Callable[[Spend], None]
+) -> list[list[float]]:
+    """One vector for each text, in order. Whatever the server answers is recorded, as it has been paid for."""
+    body, began = {"model": demand.model, "input": list(texts), "encoding_format": "float"}, time.monotonic()
+    try:
+        async with asyncio.timeout(TIMEOUT_SECONDS):
+            reply: Any = await client.post("/embeddings", body=body, cast_to=object)
+        record(_spend(demand, reply, time.monotonic() - began))
+        items = sorted(reply["data"], key=lambda item: item.get("index") or 0)
+        vectors = [list(map(float, item["embedding"])) for item in items]
+    except openai.OpenAIError as error:
+        raise providers.explain(demand.endpoint, error) from None
+    except TimeoutError:
+        raise Failure(f"The model server gave no embeddings in {TIMEOUT_SECONDS} seconds.") from None
+    except (AttributeError, KeyError, TypeError, ValueError):
+        raise Failure("The model server's answer holds no embeddings.") from None
+    if len(vectors) != len(texts):
+        raise Failure(f"The model server gave {len(vectors)} embeddings for {len(texts)} texts.")
+    if not all(any(vector) and math.isfinite(sum(vector)) for vector in vectors):
+        raise Failure("The model server gave an embedding that is empty, all zeros or not numbers.")
+    return vectors
+
+
+def _spend(demand: Demand, reply: Any, seconds: float) -> Spend:
+    tokens = (reply.get("usage") or {}).get("prompt_tokens")
+    if isinstance(tokens, int) and 0 < tokens < 10**9:
+        return demand.spend(tokens, 0, 0, seconds)
+    return demand.guess(0, seconds)

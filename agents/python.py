@@ -1,0 +1,170 @@
+"""What a Python agent is written against.
+
+Its method runs again from the top whenever its run continues: after a gate, a pause, a crash or a retry. Each request
+is a stored step named by its content, so one that was answered gives that answer again. `key` tells equal ones apart.
+"""
+
+import inspect
+from collections.abc import Callable, Coroutine, Mapping, Sequence
+from functools import wraps
+from itertools import count
+from typing import Any, Concatenate, ParamSpec, TypeVar
+from uuid import UUID
+
+import jsonschema
+import orjson
+import pydantic
+
+from agents import briefing, calling, citing, desks, gateway, guard
+from agents.assignments import Assignment
+from agents.cards import Card
+from agents.citing import Passage
+from agents.errors import Failure
+from agents.memory import Notebook
+from agents.registry import Agent
+from agents.runtime import Attempt, Decision, Question, Runtime, fail_until_retried
+from agents.tools.errors import BadArguments
+from tenants import scope
+from tenants.text import storable
+
+__all__ = ["Agent", "AsyncTask", "Decision", "Failure", "Task"]
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+Contract = TypeVar("Contract", bound=pydantic.BaseModel)
+
+
+class _Given:
+    def __init__(self, assignment: Assignment) -> None:
+        self.input = assignment.input
+        self.instruction = assignment.instruction
+        self.context = orjson.loads(orjson.dumps(assignment.context))  # a copy: tools' fixed arguments come from it
+        self.results = {finding.task: finding.output for finding in assignment.findings}
+        self.history = list(assignment.history)
+        self.language = assignment.language
+
+
+class AsyncTask(_Given):
+    """Given to `async def run`. A request that does not succeed raises `Failure`."""
+
+    def __init__(self, runtime: Runtime, card: Card, assignment: Assignment, desk: desks.Desk) -> None:
+        super().__init__(assignment)
+        self._runtime, self._card, self._assignment, self._desk = runtime, card, assignment, desk
+        self._notebook = Notebook(runtime.tenant_id, card.name, assignment.user)
+
+    async def ask(self, prompt: str, *, passages: Sequence[Passage] | None = None, key: str = "") -> str:
+        """The model's answer. Given `passages`, it answers from them, and those that it cites are listed."""
+        role = self._card.instructions or f"You are the agent {self._card.name}. {self._card.description}"
+        system = f"{role}\n\n{briefing.background(passages)}".strip()
+        messages = [{"role": "system", "content": system}, {"role": "user", "content": prompt}]
+
+        async def serve(step: str) -> str:
+            return await gateway.turn(self._runtime, step, self._card, storable(messages), guard.answer)
+
+        answer = await self._desk.request("ask", [storable([prompt, passages]), key], serve)
+        return citing.with_sources(answer, passages or [], self.language)
+
+    async def extract(self, prompt: str, contract: type[Contract], *, key: str = "") -> Contract:
+        """The model's answer in a pydantic model's form."""
+
+        async def serve(step: str) -> Contract:
+            return await gateway.structured(self._runtime, step, self._card, storable(prompt), contract)
+
+        return await self._desk.request("extract", [storable(prompt), contract.model_json_schema(), key], serve)
+
+    async def call(self, tool: str, arguments: Mapping[str, Any] | None = None, *, key: str = "") -> str:
+        """The result of a tool on the card's allow list, after whatever approval it needs."""
+        sent = orjson.dumps(dict(arguments or {}), option=orjson.OPT_SORT_KEYS).decode()
+
+        async def serve(step: str) -> str:
+            for number in count(1):
+                tools = await calling.load(self._runtime.tenant_id, self._card.tools)
+                name = f"{step}/{number}"
+                outcome = await calling.call(self._runtime, name, tools, tool, sent, self._assignment.context)
+                if outcome.ok:
+                    return outcome.said
+                if outcome.may_have_run:  # a person has said not to send it again, and a retry must not overrule them
+                    raise Failure(f"{tool}: {outcome.said}")
+                await fail_until_retried(self._runtime, f"{name}/failed", f"{tool}: {outcome.said}")
+            raise AssertionError
+
+        return await self._desk.request("call", [tool, sent, key], serve)
+
+    async def search(self, query: str, *, key: str = "") -> list[Passage]:
+        """Passages from the card's collections, best first, each with `document`, `place` and `text`."""
+        if not self._card.knowledge:
+            raise Failure(f"The card of {self._card.name} names no collection to search.")
+
+        async def serve(step: str) -> list[Passage]:
+            return await citing.find(self._runtime, step, self._card.knowledge, storable(query))
+
+        return await self._desk.request("search", [storable(query), key], serve)
+
+    async def notes(self, *, key: str = "") -> list[str]:
+        """What this agent has kept about the run's user, oldest first."""
+        return await self._desk.request("notes", key, lambda step: self._notebook.recall(self._runtime, step))
+
+    async def remember(self, note: str) -> None:
+        try:
+            arguments = self._notebook.prepare({"note": note}, {})
+        except BadArguments as error:
+            raise Failure(f"A {error}") from None
+
+        async def serve(step: str) -> str:
+            return await self._runtime.step(step, lambda _: self._notebook.call(arguments, self._runtime.key(step)))
+
+        await self._desk.request("remember", arguments, serve)
+
+    async def ask_person(
+        self, title: str, content: Mapping[str, Any] | None = None, *, schema: Any = None, key: str = ""
+    ) -> Decision:
+        """Wait at a gate that shows `content`. With a JSON `schema`, the decision's `answer` has that form."""
+        if schema is not None:
+            jsonschema.Draft202012Validator.check_schema(schema)
+        question = Question("question", *storable([title, dict(content or {}), schema]))
+        return await self._desk.request("person", [question, key], lambda step: self._runtime.decide(step, question))
+
+    async def once(self, key: str, function: Callable[[UUID], Any]) -> Any:
+        """Store the JSON value that your own function returns, sync or async: the time, a query, a side effect.
+
+        It runs again only if it raised and the run is retried, or if a crash cut it short. It gets the same id then.
+        """
+
+        async def serve(step: str) -> Any:
+            stable = UUID(self._runtime.key(step))
+
+            async def body(attempt: Attempt) -> str:
+                with scope.tenant(self._runtime.tenant_id):
+                    value = await desks.in_thread(lambda: function(stable))
+                    return orjson.dumps(storable(await value if inspect.isawaitable(value) else value)).decode()
+
+            return orjson.loads(await self._runtime.step(step, body))
+
+        return await self._desk.request("once", key, serve)
+
+
+def _blocking(
+    method: Callable[Concatenate[AsyncTask, Arguments], Coroutine[Any, Any, Result]],
+) -> Callable[Concatenate["Task", Arguments], Result]:
+    @wraps(method)
+    def wait(task: "Task", /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        return task._desk.from_thread(method(task._task, *args, **kwargs))
+
+    return wait
+
+
+class Task(_Given):
+    """Given to `def run`, in a thread of its own. Its methods are those of `AsyncTask`, and block."""
+
+    def __init__(self, runtime: Runtime, card: Card, assignment: Assignment, desk: desks.Desk) -> None:
+        super().__init__(assignment)
+        self._task, self._desk = AsyncTask(runtime, card, assignment, desk), desk
+
+    ask = _blocking(AsyncTask.ask)
+    extract = _blocking(AsyncTask.extract)
+    call = _blocking(AsyncTask.call)
+    search = _blocking(AsyncTask.search)
+    notes = _blocking(AsyncTask.notes)
+    remember = _blocking(AsyncTask.remember)
+    ask_person = _blocking(AsyncTask.ask_person)
+    once = _blocking(AsyncTask.once)

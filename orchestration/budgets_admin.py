@@ -1,0 +1,115 @@
+from typing import Any
+
+from django import forms
+from django.contrib import admin
+from django.db.models import Exists, OuterRef, QuerySet, Subquery
+from django.http import HttpRequest
+from django.urls import reverse
+from django.utils.html import format_html
+
+from agents import budgets
+from agents.admin.owner import GrantAdmin, GrantForm, acting_in
+from agents.models import Budget, PlatformGrant
+from artifacts.models import Project
+from orchestration.actions import budgeting
+from orchestration.models import Run, Status
+from tenants import scope
+from tenants.errors import Invalid
+from tenants.middleware import caller_of
+from tenants.sites import ScopedAdmin, site
+
+Kind = Budget.Kind
+LIMITS = (
+    "Limits",
+    {"fields": [("max_tokens", "max_cost")], "description": "Raising a limit resumes the runs that it paused."},
+)
+
+
+class BudgetForm(forms.ModelForm):
+    def clean_target(self) -> Any:
+        try:
+            budgeting.check_target(self.cleaned_data.get("kind", ""), self.cleaned_data["target"])
+        except Invalid as error:
+            raise forms.ValidationError(error.errors["target"]) from None
+        return self.cleaned_data["target"]
+
+
+@admin.register(Budget, site=site)
+class BudgetAdmin(ScopedAdmin):
+    form = BudgetForm
+    list_display = ["title", "covers", "used"]
+    list_filter = ["kind"]
+    ordering = ["kind", "-created_at"]
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Budget]:
+        """Each run with `max_tokens` has a budget. Those of runs that can never go on would bury the rest."""
+        over = Run.objects.filter(pk=OuterRef("target"), status__in=[Status.SUCCEEDED, Status.CANCELLED])
+        project = Project.objects.filter(pk=OuterRef("target")).values("name")
+        return super().get_queryset(request).filter(~Exists(over)).annotate(project_name=Subquery(project))
+
+    @admin.display(description="Budget", ordering="kind")
+    def title(self, budget: Budget) -> str:
+        return f"The {budget}"
+
+    def covers(self, budget: Any) -> str:
+        if budget.kind == Kind.PLATFORM:
+            return "Calls to the platform's provider. The platform owner sets it."
+        if budget.target is None:
+            return {Kind.MONTH: "All calls", Kind.PROJECT: "Each project"}.get(budget.kind, "Each run")
+        if budget.kind == Kind.PROJECT:
+            return budget.project_name or "A deleted project"
+        link = reverse("run", args=[budget.target])
+        return format_html('<a class="text-link" href="{}">Run {}</a>', link, budget.target.hex[:8])
+
+    def used(self, budget: Budget) -> str:
+        return budgets.used(budget)
+
+    def get_readonly_fields(self, request: HttpRequest, obj: Budget | None = None) -> list[str]:
+        return ["covers", "used"] if obj else []
+
+    def get_fieldsets(self, request: HttpRequest, obj: Budget | None = None) -> list[Any]:
+        return [(None, {"fields": ["covers", "used"] if obj else ["kind", "target", "phase"]}), LIMITS]
+
+    def formfield_for_choice_field(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> Any:
+        kwargs["choices"] = [each for each in db_field.choices if each[0] != Kind.PLATFORM]
+        return super().formfield_for_choice_field(db_field, request, **kwargs)
+
+    def has_change_permission(self, request: HttpRequest, obj: Budget | None = None) -> bool:
+        return super().has_change_permission(request) and not (obj and obj.kind == Kind.PLATFORM)
+
+    has_delete_permission = has_change_permission
+
+    def save_model(self, request: HttpRequest, obj: Budget, form: Any, change: bool) -> None:
+        budgeting.save(caller_of(request), obj)
+
+    def delete_model(self, request: HttpRequest, obj: Budget) -> None:
+        budgeting.delete(caller_of(request), obj)
+
+
+class PlatformGrantForm(GrantForm):
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.instance.kind = Kind.PLATFORM
+
+
+@admin.register(PlatformGrant, site=site)
+class PlatformGrantAdmin(GrantAdmin):
+    form = PlatformGrantForm
+    only = {"kind": Kind.PLATFORM}
+    list_display = ["tenant", "used"]
+    search_fields = ["tenant__slug", "tenant__name"]
+    about = "The tenant may use the platform's provider, up to these limits in each calendar month. Empty is no limit."
+    fieldsets = [(None, {"fields": ["to"], "description": about}), LIMITS]
+
+    @admin.display(description="Used this month")
+    def used(self, budget: Budget) -> str:
+        with scope.tenant(budget.tenant_id):
+            return budgets.used(budget)
+
+    def save_model(self, request: HttpRequest, obj: Budget, form: Any, change: bool) -> None:
+        with acting_in(request, obj.tenant_id) as owner:
+            budgeting.save(owner, obj)
+
+    def delete_model(self, request: HttpRequest, obj: Budget) -> None:
+        with acting_in(request, obj.tenant_id) as owner:
+            budgeting.delete(owner, obj)
