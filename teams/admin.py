@@ -1,0 +1,31 @@
+from typing import Any
+
+from django.contrib import admin
+from django.http import HttpRequest
+
+from teams import actions
+from teams.models import TeamSettings
+from tenants.middleware import caller_of
+from tenants.sites import ScopedAdmin, site
+
+
+@admin.register(TeamSettings, site=site)
+class TeamSettingsAdmin(ScopedAdmin):
+    list_display = ["__str__", "run_time", "send_back_at", "mutation_target", "mutate_after_delivery"]
+    fieldsets = [
+        (
+            "Time-outs",
+            {"fields": ["specification_time", "architecture_time", "development_time", "testing_time", "run_time"]},
+        ),
+        ("Architecture review", {"fields": ["send_back_at", "review_rounds"]}),
+        ("Mutation check", {"fields": ["mutation_target", "mutate_after_delivery"]}),
+    ]
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return False  # a tenant is made with its one row
+
+    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False
+
+    def save_model(self, request: HttpRequest, obj: TeamSettings, form: Any, change: bool) -> None:
+        actions.save_settings(caller_of(request), obj)

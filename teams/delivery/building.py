@@ -1,0 +1,15 @@
+"""Code and acceptance tests, written at the same time and apart."""
+
+from typing import Any
+
+from teams.delivery import developer, tester
+from teams.delivery.builds import Build, TestChange
+from teams.delivery.designs import Basis
+from teams.process.team import Team
+
+
+async def code_and_tests(team: Team, basis: Basis, replaces: Build | None = None, reason: str = "") -> Build:
+    both: list[Any] = await team.together(developer.write(team, basis, reason), tester.write(team, basis))
+    code, tests = both
+    changes = (*replaces.changes, TestChange(replaces.tests, tests, reason)) if replaces else ()
+    return Build(basis, code, tests, changes)

@@ -1,0 +1,146 @@
+"""An architecture: the plan that code and tests share, and the documents that the code is held to."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, BaseModel, Field, ValidationInfo, model_validator
+
+from artifacts import trees
+from artifacts.contents import Content
+from teams.checks import design
+from teams.checks.projects import Service, clean_files, clean_path
+from teams.checks.stacks import Stack
+from teams.delivery.specs import Specification, Words
+from teams.process import documents, fences
+from teams.process.outputs import Made, Output, Told
+from tenants.errors import Refused
+
+README, SPECIFICATION, ARCHITECTURE = "README.md", "docs/specification.md", "docs/architecture.md"
+
+
+def added_by_packaging(stack: Stack) -> set[str]:
+    return {README, SPECIFICATION, ARCHITECTURE, stack.PINS_FILE}
+
+
+def _safe(name: str) -> str:
+    try:
+        trees.check_paths([path := clean_path(name)])
+    except Refused as refusal:
+        raise ValueError(str(refusal)) from None
+    return path
+
+
+Path = Annotated[str, AfterValidator(_safe)]
+
+
+class File(BaseModel):
+    path: Path
+    component: str = Field(description="Its component's name. Empty for wiring, shared types and data.")
+    interface: str = Field(description="What it is for, and the exact signatures of what others use from it.")
+
+
+class Plan(BaseModel):
+    """Validated with the stack as its context when a model has written it."""
+
+    approach: Words
+    files: list[File] = Field(max_length=80, description="The code without tests, each file after those that it uses.")
+    unit_tests: list[Path] = Field(max_length=30, description="Paths of the developer's test files.")
+    acceptance_tests: str = Field(description="Path of the tester's main test file.")
+    entry_points: str = Field(description="Exactly how a test imports and calls the software.")
+    reset: str = Field(description="Exactly how a test gets empty state.")
+    start_command: str = Field("", description="The shell command that starts the service. Empty for a library.")
+    health_path: str = Field("/", description="A path that the started service answers to GET.")
+    services: list[Service] = Field(default_factory=list, max_length=2)
+    verdict: Literal["feasible", "blocked"]
+    blockers: list[str] = Field(default_factory=list, description="If blocked: which criterion, and why.")
+    alternatives: list[str] = Field(default_factory=list, description="If blocked: what could be built instead.")
+
+    @model_validator(mode="after")
+    def _can_be_followed(self, info: ValidationInfo) -> Self:
+        if self.verdict == "blocked":
+            if not (self.blockers and self.alternatives):
+                raise ValueError("A blocked verdict needs blockers and alternatives")
+        elif stack := info.context:
+            self._fit(stack)
+        return self
+
+    def _fit(self, stack: Stack) -> None:
+        """Mend what has one clear meaning, and refuse the rest."""
+        self.acceptance_tests = _safe(self.acceptance_tests)
+        files = {file.path: file for file in self.files if file.path not in added_by_packaging(stack)}
+        tests = dict.fromkeys([*self.unit_tests, *filter(stack.is_test, files)])
+        self.files = [file for file in files.values() if not stack.is_test(file.path)]
+        self.unit_tests = [path for path in tests if path != self.acceptance_tests]
+        if not any(stack.is_source(file.path) for file in self.files):
+            raise ValueError(f"`files` lists no source file. {stack.LAYOUT}")
+        if astray := [path for path in (*self.unit_tests, self.acceptance_tests) if not stack.is_test(path)]:
+            raise ValueError(f"{astray[0]!r} is not the path of a test file. {stack.LAYOUT}")
+        if not self.unit_tests:
+            raise ValueError("`unit_tests` needs the path of a test file other than `acceptance_tests`")
+        try:
+            clean_files(dict.fromkeys([*self.paths, self.acceptance_tests, *added_by_packaging(stack)], ""))
+        except Refused as refusal:
+            raise ValueError(str(refusal)) from None
+
+    @property
+    def paths(self) -> list[str]:
+        """The developer's files, in the order in which they are written."""
+        return [file.path for file in self.files] + self.unit_tests
+
+    @property
+    def layout(self) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {}
+        for file in self.files:
+            if file.component.strip():
+                found.setdefault(file.component.strip(), []).append(file.path)
+        return found
+
+
+class Design(Output):
+    kind = "design"
+
+    plan: Plan
+    components: str = ""
+    sequences: list[str] = []
+    openapi: str = ""
+    sql: str = ""
+
+    @property
+    def blocked(self) -> bool:
+        return self.plan.verdict == "blocked"
+
+    def parsed(self) -> design.Design:
+        """Blocks."""
+        return design.read(components=self.components, sequences=self.sequences, api=self.openapi, sql=self.sql)
+
+    def markdown(self) -> str:
+        drawn = [("mermaid", text) for text in (self.components, *self.sequences)]
+        blocks = [
+            fences.block(text, form) for form, text in (*drawn, ("yaml", self.openapi), ("sql", self.sql)) if text
+        ]
+        return documents.render("architecture", plan=self.plan, blocks=blocks)
+
+    def content(self) -> Content:
+        return Content.tree({"architecture.md": self.markdown().encode(), "design.json": Content.json(self).data})
+
+    def summary(self) -> str:
+        if self.blocked:
+            return f"Blocked. {' '.join(self.plan.blockers)}"
+        return f"Feasible, in {len(self.plan.paths)} files."
+
+    def events(self) -> Iterator[Told]:
+        if self.blocked:
+            yield "design.blocked", {"text": self.summary(), "alternatives": self.plan.alternatives}
+
+
+@dataclass(frozen=True, slots=True)
+class Basis:
+    """What people have approved, and code and tests are built on."""
+
+    spec: Made[Specification]
+    design: Made[Design]
+
+    @property
+    def plan(self) -> Plan:
+        return self.design.value.plan

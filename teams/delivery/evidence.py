@@ -1,0 +1,138 @@
+"""What the checks found about a build."""
+
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from typing import Literal
+
+from pydantic import BaseModel
+
+from teams.checks import reports, verdicts
+from teams.checks.conformance import Finding
+from teams.delivery.builds import Build
+from teams.process import documents, fences
+from teams.process.outputs import Made, Output, Told
+
+MOST_BUGS_SHOWN = 15
+# With these, every test that ran has passed, and what is wrong is what the tests leave unproved.
+WEAK_TESTS = {"no_tests", "skipped", "no_assertions", "code_untouched"}
+
+
+class Review(Output):
+    kind = "review"
+
+    violations: list[Finding]
+    notes: list[Finding]
+
+    def summary(self) -> str:
+        findings = documents.bullets([*self.violations, *self.notes])
+        return f"{len(self.violations)} violation(s), {len(self.notes)} note(s).\n\n{findings}".strip()
+
+    def events(self) -> Iterator[Told]:
+        for finding in self.violations:
+            yield "review.violation", asdict(finding) | {"text": str(finding)}
+
+
+class CriterionResult(BaseModel):
+    id: str
+    text: str
+    result: Literal["passed", "failed", "not run", "untestable"]
+    tests: list[str]
+
+    @property
+    def cells(self) -> list[str]:
+        return [self.id, documents.cell(self.text), documents.cell(", ".join(f"`{name}`" for name in self.tests))]
+
+
+class Bug(BaseModel):
+    cause: reports.Cause | Literal["start", "untested"]
+    text: str
+    detail: str = ""
+    criteria: list[str] = []
+    in_tests: bool = False  # its place is one of the tester's files
+
+    def __str__(self) -> str:
+        return f"{self.text}\n{fences.block(self.detail)}" if self.detail else self.text
+
+
+class TestReport(Output):
+    kind = "test-report"
+
+    run: reports.Report
+    start: reports.Start | None  # tried only once the tests pass
+    criteria: list[CriterionResult]
+    bugs: list[Bug]
+
+    @property
+    def ok(self) -> bool:
+        return self.run.ok and bool(self.start and self.start.ok) and not self.bugs
+
+    @property
+    def blames_tests(self) -> bool:
+        return all(
+            bug.cause in {*WEAK_TESTS, "untested"} or (bug.in_tests and bug.cause in ("missing_package", "tampered"))
+            for bug in self.bugs
+        )
+
+    @property
+    def tests_do_not_load(self) -> bool:
+        """Either side may have strayed from the interface."""
+        return any(bug.in_tests and bug.cause in ("syntax", "import_error") for bug in self.bugs)
+
+    def counts(self) -> str:
+        def tally(acceptance: bool) -> str:
+            outcomes = [case.outcome for case in self.run.tests if case.acceptance == acceptance]
+            return f"{outcomes.count('passed')} of {len(outcomes)}"
+
+        return f"{tally(True)} acceptance tests and {tally(False)} unit tests passed, covering {self.run.coverage:g}%."
+
+    def failures(self) -> str:
+        return documents.bullets(self.bugs[:MOST_BUGS_SHOWN])
+
+    def summary(self) -> str:
+        return f"{'Passed' if self.ok else 'Failed'}. {self.counts()}\n\n{self.failures()}".strip()
+
+    def events(self) -> Iterator[Told]:
+        log = verdicts.digest(self.start.log if self.start and not self.start.ok else self.run.log)
+        yield "test.report", {"ok": self.ok, "text": self.counts(), "log": log}
+        for bug in self.bugs[:MOST_BUGS_SHOWN]:
+            yield "test.bug", bug.model_dump()
+
+
+class MutationReport(Output):
+    kind = "mutation"
+
+    result: reports.Mutation
+    target: int
+
+    @property
+    def enough(self) -> bool:
+        return self.result.score is not None and self.result.score >= self.target
+
+    def headline(self) -> str:
+        found = self.result
+        if found.score is None:
+            return f"The mutation check gave no score. {found.note}"
+        return f"The tests killed {found.killed} of {found.tried} mutants: {found.score:g}%, toward {self.target}%."
+
+    def survivors(self) -> str:
+        return documents.bullets(
+            f"{each.file}:{each.line}: {each.change}{'' if each.reached else ' (no test runs this line)'}"
+            for each in self.result.survivors
+        )
+
+    def summary(self) -> str:
+        return f"{self.headline()}\n\n{self.survivors()}".strip()
+
+
+@dataclass(frozen=True, slots=True)
+class Proof:
+    """A build whose tests have passed."""
+
+    build: Build
+    review: Made[Review]
+    report: Made[TestReport]
+    mutation: Made[MutationReport] | None = None
+
+    @property
+    def parts(self) -> list[Made]:
+        return [self.build.code, self.build.tests, self.review, self.report, *filter(None, [self.mutation])]

@@ -1,0 +1,60 @@
+"""The mutation check: would the tests notice if the code were wrong?"""
+
+import asyncio
+from dataclasses import replace
+from functools import partial
+
+from teams.delivery import tester
+from teams.delivery.builds import Build
+from teams.delivery.evidence import MutationReport, Proof
+from teams.delivery.fixing import FixLoop
+from teams.process import documents
+from teams.process.accounts import Account
+from teams.process.outputs import Made
+from teams.process.team import Team
+from teams.process.work import Work
+
+ROUNDS = 2
+
+
+class Debt(Account):
+    kind = "debt"
+
+    def summary(self) -> str:
+        return "The delivered tests fall short of the mutation target."
+
+
+async def harden(team: Team, proof: Proof, fixes: FixLoop) -> Proof:
+    mutation = await _check(team, proof.build)
+    for _ in range(ROUNDS):
+        if mutation.value.enough or not mutation.value.result.survivors:
+            break
+        build = await tester.strengthen(team, proof.build, mutation.value.survivors(), mutation)
+        if build == proof.build:
+            break
+        proof = await fixes.prove(build)  # a new test may find a real bug
+        mutation = await _check(team, proof.build)
+    return replace(proof, mutation=mutation)
+
+
+async def record_debt(team: Team, proof: Proof) -> str:
+    """Gives what to add to the run's result."""
+    mutation = await _check(team, proof.build)
+    said = f"\n## After delivery\n\n{mutation.value.headline()}"
+    if mutation.value.enough:
+        return f"{said}\n"
+
+    async def write(work: Work) -> Debt:
+        return Debt(text=documents.render("debt", build=proof.build, mutation=mutation.value))
+
+    debt = await team.make(Debt, write, "Record the debt", "mutation", upstream=[mutation])
+    return f"{said} The shortfall is recorded in [{debt.version.name}]({debt.version.path}).\n"
+
+
+async def _check(team: Team, build: Build) -> Made[MutationReport]:
+    async def body(work: Work) -> MutationReport:
+        result = await work.sandboxed(partial(team.stack.mutate, await asyncio.to_thread(build.project)))
+        return MutationReport(result=result, target=team.rules.mutation_target)
+
+    title = f"Plant bugs in {build.code.version.name}"
+    return await team.make(MutationReport, body, title, "mutation", upstream=[build.code, build.tests])

@@ -1,0 +1,72 @@
+"""A specification."""
+
+import re
+from collections import Counter
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, Field, StringConstraints, model_validator
+
+from teams.process import documents
+from teams.process.outputs import Output
+
+VAGUE = re.compile(
+    r"(?i)\b(fast|quick(ly)?|slow|responsive|scalable|efficient(ly)?|performant|reliabl[ey]|robust|user-friendly|"
+    r"intuitive|easy|reasonabl[ey]|timely|high (load|performance|availability)|low latency)\b"
+    r"|快速|很快|迅速|尽快|高性能|高并发|高可用|稳定|易用|友好|及时"
+)
+ROUTE = re.compile(r"`?(GET|POST|PUT|PATCH|DELETE|HEAD|OPTIONS) +(/[^\s?`]*)")
+
+Words = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+
+
+def _numbered(given: Any) -> Any:
+    number = re.fullmatch(r"(?i)(?:ac)?[-_ ]?0*(\d+)", str(given).strip())
+    return f"AC{number[1]}" if number else given
+
+
+class Criterion(BaseModel):
+    id: Annotated[str, StringConstraints(pattern=r"^AC[1-9][0-9]{0,2}$"), BeforeValidator(_numbered)]
+    text: Words
+    type: Literal["functional", "non-functional"] = "functional"
+    question: str = Field("", description="Empty, unless a person must clarify this criterion.")
+
+    @model_validator(mode="after")
+    def _question_what_is_vague(self) -> Self:
+        vague = VAGUE.search(self.text)
+        if vague and not self.question.strip() and not re.search(r"\d", self.text):
+            self.question = f'What figure does "{vague[0]}" stand for?'
+        return self
+
+
+class Operation(BaseModel):
+    call: Words = Field(description="A method and path such as `POST /orders`, or a function's signature.")
+    behaviour: Words = Field(description="Its input, its result and its errors.")
+
+
+class Specification(Output):
+    kind = "spec"
+
+    title: Words
+    stories: list[Words] = Field(min_length=1, max_length=50)
+    criteria: list[Criterion] = Field(min_length=1, max_length=100)
+    api: list[Operation] = Field(min_length=1, max_length=100)
+
+    @model_validator(mode="after")
+    def _ids_differ(self) -> Self:
+        if repeated := [id for id, times in Counter(each.id for each in self.criteria).items() if times > 1]:
+            raise ValueError(f"Each criterion needs an id of its own, and {', '.join(repeated)} is repeated")
+        return self
+
+    @property
+    def routes(self) -> list[tuple[str, str]]:
+        return [(found[1], found[2]) for each in self.api if (found := ROUTE.match(each.call))]
+
+    @property
+    def questions(self) -> list[str]:
+        return [f"{each.id} needs clarification: {each.question}" for each in self.criteria if each.question.strip()]
+
+    def markdown(self) -> str:
+        return documents.render("specification", spec=self)
+
+    def summary(self) -> str:
+        return f"{self.title}, with {len(self.criteria)} acceptance criteria."

@@ -1,0 +1,1 @@
+"""What any team's workflow is written with. Start at `team.Team`."""

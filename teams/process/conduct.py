@@ -1,0 +1,44 @@
+"""Running a team's process within the whole run's time, and ending with a report if it does not get through."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from itertools import count
+
+from agents.runtime import Attempt
+from orchestration import gates
+from orchestration.engine.steps import LiveRun, StepFailed
+from orchestration.merge import Ending
+from orchestration.models import Status, TaskStatus
+from teams.process import accounts, rules
+from teams.process.team import Team, more_time
+
+
+async def conduct(run: LiveRun, process: Callable[[Team], Awaitable[str]], goals: Mapping[str, str]) -> Ending:
+    """`process` gives the run's result. `goals` has the kinds of version that it makes, each with its name in words."""
+    settings = await rules.of(run)
+    seconds = settings.run_seconds
+
+    async def from_the_top(attempt: Attempt) -> str:
+        return await process(Team(run, settings))
+
+    for number in count(1):
+        allowance = f"/allowance-{number}"
+        try:
+            result = await run.step(allowance, from_the_top, timeout=seconds)
+            break
+        except StepFailed as failure:
+            stop = failure
+        # Named by the attempt, so that a retried run which stops again gets a report of its own.
+        name = f"{allowance}/report-{run.state(allowance).attempt}"
+        if not stop.timed_out:
+            report = await accounts.post_mortem(run, name, str(stop))
+            return Ending(Status.FAILED, report.text, f"{stop} The post-mortem is at {report.version.path}")
+        cause = f"The run has used its {seconds / 60:.4g} minutes."
+        report = await accounts.partial_delivery(run, name, cause, goals)
+        content = {"points": [f"{cause} Rejecting ends it."], "report": report.text, "links": [report.version.link]}
+        decision = await gates.ask(run, f"{allowance}/extend", more_time("Extend the run", content, seconds))
+        if not decision.approved:
+            for task in report.unfinished:
+                run.mark(task, TaskStatus.TIMED_OUT, cause, agent=run.state(task).agent)
+            return Ending(Status.PARTIAL, report.text, f"{cause} It was not extended. {decision.refusal}")
+        seconds = 60 * decision.answer["minutes"]
+    return Ending(Status.SUCCEEDED, f"{result}\n{await run.transact(accounts.spending)}")

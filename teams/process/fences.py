@@ -1,0 +1,78 @@
+"""Files as fenced text, to and from a model. In JSON strings, models get the escaping of code wrong."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import PurePosixPath
+
+from markdown_it import MarkdownIt
+
+from artifacts import trees
+from teams.checks.projects import BadFiles, clean_path
+
+_markdown = MarkdownIt("commonmark").disable(["html_block", "lheading", "inline"])
+_labelled = re.compile(r"(?i)(?:file|file ?name|path)\**\s*[:：](.+)")
+_bare = re.compile(r"[`\"']?[^\s`\"'()]*(\.[A-Za-z]\w*|/[\w.-]+)[`\"']?")
+_in_info = re.compile(r"(?:path|file|title)=(\S+)|[\s:](\S+\.\w+)$")
+_deletion = re.compile(r"(?m)^\**DELETE\**:(.+)$")
+
+
+@dataclass(frozen=True, slots=True)
+class Block:
+    name: str  # as the model gave it, or empty
+    language: str
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    blocks: list[Block] = field(default_factory=list)
+    prose: list[str] = field(default_factory=list)
+
+    def files(self, default: str = "") -> dict[str, str]:
+        """Raises `BadFiles` for an unsafe name. If no block has a name, the longest is taken as `default`."""
+        named = {_path(block.name): block.text for block in self.blocks if block.name}
+        if named or not (default and self.blocks):
+            return named
+        return {default: max((block.text for block in self.blocks), key=len)}
+
+    def deleted(self) -> set[str]:
+        return {_path(name.strip("* ")) for name in _deletion.findall("\n".join(self.prose))}
+
+
+def read(reply: str) -> Reply:
+    found, before = Reply(), ""
+    for token in _markdown.parse(reply):
+        if token.type == "inline":
+            found.prose.append(token.content)
+            before = token.content.rpartition("\n")[2]
+        elif token.type == "fence":
+            language = re.split(r"[\s:]", token.info.strip())[0].lower()
+            found.blocks.append(Block(_name(before, token.info.strip()), language, token.content))
+            before = ""
+    return found
+
+
+def _name(line: str, info: str) -> str:
+    line = line.strip("*:： ")
+    if labelled := _labelled.fullmatch(line):
+        return labelled[1].strip("* ")
+    if given := _in_info.search(info):
+        return given[1] or given[2]
+    return line if _bare.fullmatch(line) else ""
+
+
+def _path(name: str) -> str:
+    if "->" in name:
+        raise BadFiles(f"Refused {name[:200]!r}: a project holds plain files, and no links.")
+    trees.check_paths([path := clean_path(name)])
+    return path
+
+
+def block(text: str, language: str = "") -> str:
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`{3,}", text))])
+    return f"{fence}{language}\n{text.rstrip()}\n{fence}"
+
+
+def show(files: Mapping[str, str]) -> str:
+    return "\n\n".join(f"FILE: {path}\n{block(text, PurePosixPath(path).suffix[1:])}" for path, text in files.items())

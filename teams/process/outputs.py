@@ -1,0 +1,87 @@
+"""What a team's tasks make, and saving it as a version."""
+
+import asyncio
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Generic, TypeVar
+from uuid import UUID
+
+from pydantic import BaseModel
+
+from agents.errors import Failure, Pause
+from artifacts import actions
+from artifacts.contents import Content
+from artifacts.errors import StoreUnavailable
+from artifacts.models import Project, Version
+from orchestration.engine.steps import LiveRun
+from orchestration.models import Run
+
+Told = tuple[str, dict[str, Any]]  # an event's type and data
+
+
+class Output(BaseModel):
+    kind: ClassVar[str]
+
+    def content(self) -> Content:
+        return Content.json(self)
+
+    def summary(self) -> str:
+        """In Markdown, for the run's page and its reports."""
+        raise NotImplementedError
+
+    def events(self) -> Iterable[Told]:
+        return ()
+
+
+class Saved(BaseModel):
+    """Names a version."""
+
+    id: UUID
+    name: str
+    path: str
+
+    @property
+    def link(self) -> dict[str, str]:
+        return {"text": self.name, "path": self.path}
+
+
+Value = TypeVar("Value", bound=Output)
+
+
+@dataclass(frozen=True, slots=True)
+class Made(Generic[Value]):
+    version: Saved
+    value: Value
+
+
+async def save(
+    run: LiveRun,
+    step: str,
+    output: Output,
+    producer: str,
+    upstream: Sequence[Made[Any]] = (),
+    feedback: Sequence[Made[Any]] = (),
+) -> Saved:
+    """Call it inside a step. It refuses to build on what has been replaced, so stale work goes no further."""
+    assert run.row.project_id
+    project = Project(id=run.row.project_id, tenant_id=run.row.tenant_id)
+    sources, prompts = [each.version.id for each in upstream], [each.version.id for each in feedback]
+    try:
+        blob = await asyncio.to_thread(lambda: actions.store(project, output.content()))
+    except StoreUnavailable as fault:
+        raise Pause(f"{fault} Resume the run once that is mended.", reason="store") from None
+
+    def record(row: Run) -> Saved | str:
+        Project.objects.select_for_update(no_key=True).get(pk=project.pk)  # no other run may save between these lines
+        for source in Version.objects.filter(pk__in=sources):
+            if source.stale or source.superseded:
+                return str(source)
+        version = actions.record(
+            blob, output.kind, producer=producer, upstream=sources, feedback=prompts, run_id=row.id, step=step
+        )
+        return Saved(id=version.id, name=str(version), path=version.get_absolute_url())
+
+    saved = await run.transact(record)
+    if isinstance(saved, str):
+        raise Failure(f"Another run has replaced work in this project, so {saved} is out of date. Start a new run.")
+    return saved

@@ -1,0 +1,174 @@
+"""A run as a team's process sees it: tasks that make versions, and gates.
+
+Tasks are numbered by kind in the order in which the process asks for them, so parallel branches use different kinds.
+"""
+
+from collections import Counter
+from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
+from itertools import count
+from typing import Any
+
+import orjson
+
+from agents.errors import Failure
+from agents.runtime import Attempt, Body, Decision, Question
+from orchestration import events, gates
+from orchestration.engine.steps import LiveRun, StepFailed
+from orchestration.models import OPEN_TASK, Run, TaskStatus
+from orchestration.plans import Assigned, Plan
+from teams.checks import stacks
+from teams.models import LONGEST
+from teams.process import outputs
+from teams.process.outputs import Made, Saved, Value
+from teams.process.rules import Phase, Rules
+from teams.process.work import Work, stop_until_retried
+
+COORDINATOR = "coordinator"  # the workflow's own code, as the maker of what no agent writes
+PHASE_START = "phase.start"
+UNASKED_TRIES = 2
+
+
+def more_time(title: str, content: dict[str, Any], seconds: float) -> Question:
+    minutes = {"type": "number", "title": "Minutes", "minimum": 1, "maximum": LONGEST.total_seconds() // 60}
+    schema = {"type": "object", "properties": {"minutes": minutes}, "required": ["minutes"]}
+    proposal = {"minutes": max(1, round(seconds / 60))}
+    return Question("time", title, content, schema | {"additionalProperties": False}, proposal)
+
+
+class Team:
+    def __init__(self, run: LiveRun, rules: Rules) -> None:
+        self.run, self.rules = run, rules
+        self.stack = stacks.get(run.options.stack)
+        self.together = run.together
+        self.packages: dict[str, str] = {}  # that the sandbox offers
+        self.remarks: list[str] = []  # what people said as they approved
+        self._counts: Counter[str] = Counter()
+
+    async def assemble(self, *agents: str) -> None:
+        """See that the agents and the sandbox are there, before a token is spent."""
+        if absent := [name for name in agents if name not in self.run.cards]:
+            raise Failure(f"This team needs enabled agents named {', '.join(absent)}. Add them, then start a new run.")
+
+        async def offered() -> dict[str, str]:
+            await self.stack.health()
+            return await self.stack.offered()
+
+        async def body(attempt: Attempt) -> str:
+            return orjson.dumps(await Work(self.run, "/sandbox").sandboxed(offered)).decode()
+
+        self.packages = orjson.loads(await self.run.step("/sandbox", body))
+
+    async def make(
+        self,
+        contract: type[Value],
+        body: Callable[[Work], Awaitable[Value]],
+        title: str,
+        phase: Phase,
+        agent: str = COORDINATOR,
+        *,
+        upstream: Sequence[Made[Any]] = (),
+        feedback: Sequence[Made[Any]] = (),
+        revises: Made[Value] | None = None,
+    ) -> Made[Value]:
+        """Run a task within its phase's time, and save what it gives. If that equals `revises`, nothing is saved.
+
+        Once the task has succeeded its inner steps are never looked at again, so `body` may handle their failures.
+        """
+        name = self._next(contract.kind)
+
+        async def one_try(attempt: Attempt) -> str:
+            value = await body(Work(self.run, name, agent))
+            if revises and value == revises.value:
+                version, summary = revises.version, f"{revises.version.name} was left as it is."
+            else:
+                version = await outputs.save(self.run, name, value, agent, upstream, feedback)
+                summary = f"[{version.name}]({version.path}): {value.summary()}"
+            for type, data in value.events():
+                attempt.tell(type, data | {"version": version.name})
+            kept = {"version": version.model_dump(mode="json"), "value": value.model_dump(mode="json")}
+            return orjson.dumps(kept | {"summary": summary}).decode()
+
+        async def task(attempt: Attempt) -> str:
+            return orjson.loads(await self._in_time(name, phase, one_try))["summary"]
+
+        await self._task(name, task, title, phase, agent)
+        tries = (self.run.state(f"{name}/try-{number}") for number in count(1))
+        kept = orjson.loads(next(each for each in tries if each.status == TaskStatus.SUCCEEDED).output)
+        return Made(Saved(**kept["version"]), contract.model_validate(kept["value"]))
+
+    async def gate(self, question: Question, phase: Phase) -> Decision:
+        """A decision that is final either way: the process answers a rejection with a new version."""
+        name = self._next(f"{question.kind}-gate")
+        decide = partial(gates.decide, self.run, f"{name}/decision", question)
+
+        async def task(attempt: Attempt) -> str:
+            decision = await decide()
+            return f"Approved by {decision.by}. {decision.comment}".strip() if decision.approved else decision.refusal
+
+        await self._task(name, task, question.title, phase)
+        decision = await decide()
+        if decision.approved and decision.comment.strip():
+            self.remarks.append(f"{question.title}: {decision.comment}")
+        return decision
+
+    async def consult(self, question: Question, phase: Phase) -> Any:
+        """A person's typed answer. A rejection fails the run, and retrying it asks again."""
+        name = self._next(f"{question.kind}-gate")
+
+        async def task(attempt: Attempt) -> str:
+            return orjson.dumps(await self._answer(name, "answer", question)).decode()
+
+        return orjson.loads(await self._task(name, task, question.title, phase))
+
+    async def give_up(self, cause: str) -> None:
+        """Fail the run. Returns if a person then retries it."""
+
+        async def body(attempt: Attempt) -> str:
+            stop_until_retried(attempt, cause)
+            return ""
+
+        await self.run.step(self._next("/give-up"), body)
+
+    def _next(self, kind: str) -> str:
+        self._counts[kind] += 1
+        return f"{kind}-{self._counts[kind]}"
+
+    async def _task(self, name: str, body: Body, title: str, phase: Phase, agent: str = COORDINATOR) -> str:
+        if not self.run.state(name).attempt:
+            await self.run.transact(partial(self._list, name=name, title=title, phase=phase, agent=agent))
+        return await self.run.step(name, body, agent=agent, phase=phase)
+
+    def _list(self, row: Run, name: str, title: str, phase: Phase, agent: str) -> None:
+        """Add a task to the run's plan, after those that ended last."""
+        plan: Plan = row.plan or []
+        if any(task["id"] == name for task in plan):
+            return
+        ended = [task for task in plan if self.run.state(task["id"]).status not in OPEN_TASK]
+        followed = {parent for task in ended for parent in task["depends_on"]}
+        last = [task["id"] for task in ended if task["id"] not in followed]
+        task = Assigned(id=name, agent=agent, capabilities=[], instruction=title, depends_on=last, approval=False)
+        row.plan = [*plan, task]
+        row.save(update_fields=["plan"])
+        events.add(row, PHASE_START, {"phase": phase, "task": name, "text": f"{phase.capitalize()}: {title}"})
+
+    async def _in_time(self, name: str, phase: Phase, body: Body) -> str:
+        """Each try finds the steps that those before it finished."""
+        seconds, number = self.rules.seconds[phase], 0
+        while True:
+            number += 1
+            try:
+                return await self.run.step(f"{name}/try-{number}", body, timeout=seconds)
+            except StepFailed as failure:
+                if not failure.timed_out:
+                    raise
+            if number >= UNASKED_TRIES:
+                point = f"It has timed out {number} times, the last after {seconds:g} seconds. Rejecting ends the run."
+                question = more_time(f"Give {name} more time", {"points": [point]}, 2 * seconds)
+                seconds = 60 * (await self._answer(name, f"time-{number}", question))["minutes"]
+
+    async def _answer(self, task: str, gate: str, question: Question) -> Any:
+        decision = await gates.ask(self.run, f"{task}/{gate}", question, task=task)
+        if not decision.approved:
+            raise Failure(f"{question.title}. {decision.refusal}")
+        return decision.answer
