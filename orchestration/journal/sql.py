@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from uuid import UUID
 
 import orjson
+import psycopg
 from django.db import connection, models
 
 from agents.models import Budget, Call
@@ -87,21 +88,30 @@ def _as_one(statements: tuple[str, ...]) -> str:
     return "WITH " + ", ".join(f"s{number} AS ({sql})" for number, sql in enumerate(statements)) + " SELECT 1"
 
 
+def _execute(sql: str, *params: Any) -> list[Any]:
+    connection.ensure_connection()
+    if not POSTGRES:
+        with connection.cursor() as cursor:
+            return cursor.execute(sql, params).fetchall()
+    # Django's cursors send the text to be planned each time, which costs more than running these statements does.
+    raw = connection.connection
+    with connection.wrap_database_errors:
+        raw.prepare_threshold = 0
+        return psycopg.Cursor(raw).execute(sql, params).fetchall()
+
+
 def write(statements: Sequence[Statement]) -> None:
     """Run those that have rows. No two may change the same row: PostgreSQL gets them as one, in one round trip."""
     work = [(sql, orjson.dumps(rows, default=str).decode()) for sql, rows in statements if rows]
-    with connection.cursor() as cursor:
-        if POSTGRES and work:
-            cursor.execute(_as_one(tuple(sql for sql, _ in work)), [rows for _, rows in work])
-        else:
-            for sql, rows in work:
-                cursor.execute(sql, [rows])
+    if POSTGRES and work:
+        _execute(_as_one(tuple(sql for sql, _ in work)), *(rows for _, rows in work))
+    else:
+        for sql, rows in work:
+            _execute(sql, rows)
 
 
 def _fetch(sql: str, *params: Any) -> dict[UUID, list[Any]]:
-    with connection.cursor() as cursor:
-        cursor.execute(sql, params)
-        return {key if POSTGRES else UUID(key): rest for key, *rest in cursor.fetchall()}
+    return {key if POSTGRES else UUID(key): rest for key, *rest in _execute(sql, *params)}
 
 
 def _key(value: UUID) -> UUID | str:
@@ -133,13 +143,11 @@ def tenants_with_work() -> list[UUID]:
 def room(tenant: UUID) -> int:
     """How many more of a tenant's runs may be held. Other claims for it wait for this transaction."""
     locking = " FOR NO KEY UPDATE" if POSTGRES else ""
-    with connection.cursor() as cursor:
-        cursor.execute(f"SELECT concurrency FROM {TENANT} WHERE id = %s{locking}", [_key(tenant)])
-        [limit] = cursor.fetchone()
-        # Written so that only the index of held runs can serve it, however many the tenant has finished.
-        holders = f"SELECT tenant_id FROM {RUN} WHERE shift_id IS NOT NULL LIMIT {2**31}"
-        cursor.execute(f"SELECT count(*) FROM ({holders}) held WHERE tenant_id = %s", [_key(tenant)])
-        return limit - cursor.fetchone()[0]
+    [(limit,)] = _execute(f"SELECT concurrency FROM {TENANT} WHERE id = %s{locking}", _key(tenant))
+    # Written so that only the index of held runs can serve it, however many the tenant has finished.
+    holders = f"SELECT tenant_id FROM {RUN} WHERE shift_id IS NOT NULL LIMIT {2**31}"
+    [(held,)] = _execute(f"SELECT count(*) FROM ({holders}) held WHERE tenant_id = %s", _key(tenant))
+    return limit - held
 
 
 def claim(shift: UUID, tenant: UUID, count: int, crashes: int, only: UUID | None) -> list[Run]:
