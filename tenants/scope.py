@@ -65,4 +65,6 @@ class InScope(models.Func):
         if tenant_id is None:
             raise FullResultSet
         column, params = compiler.compile(self.get_source_expressions()[0])
-        return f"{column} = %s", (*params, models.UUIDField().get_db_prep_value(tenant_id, connection))
+        # Or SQLite takes a tenant to have few rows, and reads them all rather than look up the fifty ids asked for.
+        test = f"likelihood({column} = %s, 0.05)" if connection.vendor == "sqlite" else f"{column} = %s"
+        return test, (*params, models.UUIDField().get_db_prep_value(tenant_id, connection))

@@ -1,0 +1,80 @@
+"""Tutti beside its peers in one run: python -m benchmarks.engines [--rounds N] [--engines ...] [--workloads ...]
+
+It starts PostgreSQL, Redis and the stand-in model, and keeps the peers in an environment of their own.
+`tutti` is the scaled-out form and `embedded` the default one. The last line is Tutti's lead over the best peer.
+"""
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+from collections import defaultdict
+from contextlib import ExitStack
+from pathlib import Path
+from types import SimpleNamespace
+
+from tests.support import services
+from tests.support.installation import Installation
+from tests.support.waiting import until
+
+HERE = Path(__file__).parent
+PYTHON = HERE / ".venv" / "bin" / "python"
+PEERS = ["dbos", "langgraph"]
+COST = {"chain": "hop_ms", "burst": "seconds", "uneven": "over_critical_path_s", "crowd": "over_critical_path_s"}
+
+
+def timed_model(stack: ExitStack) -> SimpleNamespace:
+    port = services.free_port()
+    stack.callback(subprocess.Popen([sys.executable, HERE / "model.py", str(port)]).terminate)
+    until(lambda: services.listening(port))
+    return SimpleNamespace(url=f"http://127.0.0.1:{port}/v1")
+
+
+def measure(engine: str, model: SimpleNamespace, storage: dict[str, str], workloads: list[str]) -> list[dict]:
+    with ExitStack() as stack:
+        env = dict(os.environ)
+        if engine in ("tutti", "embedded"):
+            home = stack.enter_context(tempfile.TemporaryDirectory())
+            site = Installation(home, model, **(storage if engine == "tutti" else {}))
+            stack.callback(site.kill)
+            site.up()
+            engine, env["TUTTI_URL"], env["TUTTI_API_KEY"] = "tutti", site.url, site.client().key
+        command = [PYTHON, HERE / "measure.py", engine, model.url, storage["DATABASE_URL"], *workloads]
+        return [json.loads(line) for line in subprocess.check_output(command, env=env, text=True).splitlines()]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--engines", nargs="+", default=["bare", *PEERS, "tutti", "embedded"])
+    parser.add_argument("--workloads", nargs="+", default=list(COST))
+    options = parser.parse_args()
+
+    if not PYTHON.exists():
+        subprocess.check_call([sys.executable, "-m", "venv", HERE / ".venv"])
+    subprocess.check_call([PYTHON, "-m", "pip", "install", "--quiet", "-r", HERE / "requirements.txt"])
+    samples = defaultdict(list)
+    with ExitStack() as stack:
+        postgres, redis = services.Postgres(durable=True), services.Redis()
+        stack.callback(postgres.remove)
+        stack.callback(redis.stop)
+        postgres.start(), redis.start()
+        model = timed_model(stack)
+        for number, engine in enumerate(options.engines * options.rounds):
+            storage = {"DATABASE_URL": postgres.create(f"bench{number}"), "REDIS_URL": redis.url}
+            for row in measure(engine, model, storage, options.workloads):
+                samples[row["workload"], engine].append(row[COST[row["workload"]]])
+
+    cost = {key: statistics.median(values) for key, values in samples.items()}
+    for workload in options.workloads:
+        print(f"{workload} ({COST[workload]}):", "  ".join(f"{e} {cost[workload, e]:.3f}" for e in options.engines))
+    if {"tutti", *PEERS} <= set(options.engines):
+        lead = {w: min(cost[w, peer] for peer in PEERS) / cost[w, "tutti"] for w in options.workloads}
+        print(json.dumps({workload: round(ratio, 2) for workload, ratio in lead.items()}))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,135 @@
+"""How Tutti behaves as a service, on both databases: python -m benchmarks.service
+
+Start-up, idle cost, the delay before a run's first call, takeover after kills, and one tenant's delay behind
+another's 2,000 runs.
+"""
+
+import asyncio
+import json
+import resource
+import statistics
+import tempfile
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+
+import aiohttp
+import uvloop
+
+from benchmarks.engines.__main__ import timed_model
+from tests.support import services
+from tests.support.client import Client, task
+from tests.support.installation import Installation
+from tests.support.scripted import ScriptedModel
+from tests.support.waiting import until
+
+
+def seconds(work: Callable[[], object]) -> float:
+    began = time.monotonic()
+    work()
+    return round(time.monotonic() - began, 2)
+
+
+def idle_percent(site: Installation) -> float:
+    def used() -> float:
+        return sum(sum(process.cpu_times()[:2]) for process in site.family())
+
+    time.sleep(3)
+    before = used()
+    time.sleep(20)
+    return round((used() - before) / 20 * 100, 1)
+
+
+def first_call_ms(api: Client, model: ScriptedModel) -> float:
+    sent, called = [], []
+    model.script("do a", lambda call: called.append(time.monotonic()) or "Done.")
+    for number in range(50):
+        time.sleep(number % 10 * 0.007)  # out of step with any poll
+        sent.append(time.monotonic())
+        api.run(tasks=[task("a")])
+    return round(1000 * statistics.median(end - start for start, end in zip(sent, called, strict=True)), 1)
+
+
+def takeovers(site: Installation, api: Client, model: ScriptedModel) -> dict[str, float]:
+    """From the kill, or from a restart being ready, until the call in flight is sent again."""
+
+    def everything() -> None:
+        site.kill()
+        site.up()
+
+    found = {}
+    faults = {"worker": lambda: site.workers(busy=True)[0].kill(), "cluster": lambda: site.cluster()[0].kill()}
+    for name, fault in (faults | {"everything": everything}).items():
+        hold = model.hold("do a")
+        run = api.start(tasks=[task("a")])
+        hold.reached()
+        time.sleep(5)  # so that the leases are in their steady state
+        fault()
+        found[name] = seconds(lambda hold=hold: hold.reached(2))
+        hold.release()
+        api.wait(run)
+    return found
+
+
+async def delay_behind(busy: Client, quiet: Client, milliseconds: int) -> dict[str, float]:
+    """The quiet tenant runs one request after another for as long as the busy one's 2,000 runs last."""
+    tasks = [task(name, instruction=f"[[{name} {milliseconds}]]") for name in "abc"]
+    async with aiohttp.ClientSession(busy.url, connector=aiohttp.TCPConnector(limit=0), raise_for_status=True) as http:
+
+        async def run(client: Client, plan: list[dict]) -> float:
+            began, headers = time.monotonic(), {"Authorization": f"Bearer {client.key}"}
+            async with http.post(
+                "/api/v1/runs/?wait=300", json={"input": "x", "tasks": plan}, headers=headers
+            ) as reply:
+                assert (await reply.json())["status"] == "succeeded"
+            return time.monotonic() - began
+
+        await run(quiet, [task("a")])
+        flood = asyncio.gather(*(run(busy, [*tasks, task("join", *"abc")]) for _ in range(2000)))
+        await asyncio.sleep(0.01)  # the client is busy sending until this returns
+        times = []
+        while not flood.done():
+            times.append(await run(quiet, [task("a")]))
+            await asyncio.sleep(0.05)
+        return {
+            "p50": round(statistics.median(times), 2),
+            "max": round(max(times), 2),
+            "flood": round(max(await flood), 1),
+        }
+
+
+def measure(storage: dict[str, str]) -> dict[str, object]:
+    with ExitStack() as stack:
+        model = ScriptedModel()
+        site = Installation(stack.enter_context(tempfile.TemporaryDirectory()), model, **storage)
+        stack.callback(model.close)
+        stack.callback(site.kill)
+        api = site.client()
+        site.run("addtenant", "quiet")
+        found: dict[str, object] = {"ready_s": seconds(site.up), "idle_percent_of_a_core": idle_percent(site)}
+        found["first_call_ms"] = first_call_ms(api, model)
+        found["takeover_s"] = takeovers(site, api, model)
+        site.processes[-1].terminate()
+        until(lambda: not site.family())
+        site.env["OPENAI_BASE_URL"] = timed_model(stack).url
+        site.up()
+        for milliseconds in 0, 5000:
+            delay = uvloop.run(delay_behind(api, site.client("quiet"), milliseconds))
+            found[f"one_run_behind_2000_with_{milliseconds}_ms_calls_s"] = delay
+        return found
+
+
+def main() -> None:
+    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+    print("embedded", json.dumps(measure({})), flush=True)
+    postgres, redis = services.Postgres(durable=True), services.Redis()
+    try:
+        storage = {"DATABASE_URL": postgres.start().create("tutti"), "REDIS_URL": redis.start().url}
+        print("scaled out", json.dumps(measure(storage)))
+    finally:
+        postgres.remove()
+        redis.stop()
+
+
+if __name__ == "__main__":
+    main()
