@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterable
 from dataclasses import asdict
+from datetime import timedelta
 from typing import Any
 
 import jsonschema
@@ -15,7 +16,7 @@ from agents.runtime import Question
 from approvals import notices, policies
 from approvals.contracts import Ballot
 from approvals.models import Approval, Channel, Policy, Vote
-from tenants import access, audit
+from tenants import access, audit, links
 from tenants.access import Caller
 from tenants.errors import Conflict, Invalid
 from tenants.models import Member, Role
@@ -53,8 +54,8 @@ def vote(caller: Caller, approval: Approval, ballot: Ballot) -> None:
         raise Conflict("This request has been edited since you read it. Read it again.")
     if approves:
         _take_answer(caller, approval, ballot)
-    standing = approval.votes.filter(revision=approval.revision, approves=True)
-    if approves and standing.filter(user=caller.user_id).exists() and _agreed(approval, policy) < policy.quorum:
+    agreed = policies.agreed(approval, policy)
+    if approves and caller.user_id in agreed and len(agreed) < policy.quorum:
         raise Conflict("You have approved this already. It needs someone else too.")
     comment = ballot.comment or ""
     Vote.objects.create(
@@ -65,21 +66,20 @@ def vote(caller: Caller, approval: Approval, ballot: Ballot) -> None:
         revision=approval.revision,
         comment=comment,
     )
-    _record(caller, "voted", approval, decision=ballot.decision, comment=comment)
+    _record(caller, "voted", approval, decision=ballot.decision, comment=comment, quorum=policy.quorum)
+    agreed = agreed | {caller.user_id: caller.name}
     if not approves:
         close(caller, approval, Status.REJECTED, comment)
-    elif caller.user_id is None or _agreed(approval, policy) >= policy.quorum:
-        close(caller, approval, Status.APPROVED, comment, by=dict.fromkeys(standing.values_list("name", flat=True)))
+    elif len(agreed) >= policy.quorum:
+        close(caller, approval, Status.APPROVED, comment, by=agreed.values())
     else:
-        approval.changed_at = timezone.now()
-        approval.save(update_fields=["changed_at"])
+        _save(approval)
 
 
-def _agreed(approval: Approval, policy: Policy) -> int:
-    """The different people who approved it as it stands, and still have the right to."""
-    voters = approval.votes.filter(revision=approval.revision, approves=True).values("user")
-    agreed = policies.deciders(policy).filter(user__in=voters)
-    return (agreed if policy.starter_may_approve else agreed.exclude(user=approval.starter_id)).count()
+def _save(approval: Approval, *fields: str) -> None:
+    # Sockets look for a later time, and this machine's clock may be behind the one that wrote last.
+    approval.changed_at = max(timezone.now(), approval.changed_at + timedelta(microseconds=1))
+    approval.save(update_fields=["changed_at", *fields])
 
 
 def _take_answer(caller: Caller, approval: Approval, ballot: Ballot) -> None:
@@ -107,16 +107,14 @@ def _take_answer(caller: Caller, approval: Approval, ballot: Ballot) -> None:
 
 def close(caller: Caller, approval: Approval, status: Status, comment: str = "", by: Iterable[str] = ()) -> None:
     approval.status, approval.comment, approval.decided_by = status, comment, ", ".join(by) or caller.name
-    approval.decided_at = approval.changed_at = timezone.now()
-    approval.save(update_fields=["status", "comment", "decided_by", "decided_at", "changed_at"])
+    approval.decided_at = timezone.now()
+    _save(approval, "status", "comment", "decided_by", "decided_at")
     _record(caller, status, approval, by=approval.decided_by, comment=comment, answer=approval.answer)
 
 
 def time_out(approval: Approval) -> None:
     policy, system = policies.of(approval.kind), access.system(approval.tenant_id)
-    # Silence may approve what was proposed, but not an answer or an edit that too few have agreed to.
-    as_proposed = approval.revision == 0 and (approval.schema is None or approval.proposal is not None)
-    if policy.on_timeout == Policy.OnTimeout.APPROVE and as_proposed:
+    if policy.on_timeout == Policy.OnTimeout.APPROVE and approval.open_as_proposed:
         close(system, approval, Status.APPROVED, "Nobody decided in time, and the policy approves.")
     else:
         close(system, approval, Status.EXPIRED)
@@ -126,7 +124,8 @@ def time_out(approval: Approval) -> None:
 def what_happened(approval: Approval) -> str:
     when = f"{approval.decided_at:%Y-%m-%d %H:%M:%S} UTC"
     if approval.status == Status.EXPIRED:
-        return f"This request expired at {when}. Resuming its run asks again."
+        since = "Resuming its run asks again." if approval.in_force else "Its run has been resumed or has ended since."
+        return f"This request expired at {when}. {since}"
     return f"This request was {approval.status} by {approval.decided_by} at {when}."
 
 
@@ -150,6 +149,12 @@ def save_policy(caller: Caller, policy: Policy, deciders: Iterable[Member] = ())
 def save_channel(caller: Caller, channel: Channel) -> None:
     caller.require(Role.ADMIN)
     audit.save(caller, channel)
+
+
+def try_channel(caller: Caller, channel: Channel) -> str:
+    """Send a test notice at once, and say what went wrong, if anything."""
+    caller.require(Role.ADMIN)
+    return notices.deliver(channel, "A test from Tutti", f"Sent by {caller.name}.", links.to("inbox"))
 
 
 def delete(caller: Caller, row: Policy | Channel) -> None:

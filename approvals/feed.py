@@ -13,6 +13,7 @@ from approvals.models import Approval
 from tenants import database, scope
 
 POLL_SECONDS = 0.2
+COUNT_SECONDS = 1
 PAGE = 100
 # Changes commit out of order, and machines' clocks differ, so each look goes back this far and skips what it has seen.
 OVERLAP = timedelta(seconds=20)
@@ -41,6 +42,36 @@ def _reports(tenant_id: UUID, ids: list[UUID]) -> list[tuple[datetime, contracts
         return [(row.changed_at, contracts.report(row)) for row in rows]
 
 
+def pending_count(tenant_id: UUID) -> int:
+    with scope.tenant(tenant_id):
+        return Approval.objects.filter(status="pending").count()
+
+
+def _counts(tenants: list[UUID]) -> list[int]:
+    found = {tenant_id: pending_count(tenant_id) for tenant_id in set(tenants)}
+    return [found[tenant_id] for tenant_id in tenants]
+
+
+_count = database.Grouped(_counts)
+
+
+async def _next_beat(seconds: float, recent_changes: int) -> None:
+    """A shared beat lets a tenant's sockets share one query. The more that query reads, the more beats are skipped."""
+    await asyncio.sleep(seconds * (1 + recent_changes // 1000) - asyncio.get_running_loop().time() % seconds)
+
+
+async def counts(tenant_id: UUID) -> AsyncIterator[int]:
+    """How many are pending: at once, and again whenever any request changes."""
+    since, seen = timezone.now(), None
+    while True:
+        began = timezone.now()
+        recent = await _recently_changed((tenant_id, since))
+        if seen is None or recent.items() - seen:
+            yield await _count(tenant_id)
+        seen, since = recent.items(), began
+        await _next_beat(COUNT_SECONDS, len(recent))
+
+
 async def follow(tenant_id: UUID) -> AsyncIterator[dict[str, Any]]:
     """Each pending request, then each new one, each vote or edit that leaves one open, and each ending."""
     since = timezone.now()
@@ -57,8 +88,7 @@ async def follow(tenant_id: UUID) -> AsyncIterator[dict[str, Any]]:
                     yield {"type": f"approval.{kind}", "approval": report}
                 if pending:
                     announced[report["id"]] = changed_at
-        # On a shared beat, so that a tenant's sockets share one query.
-        await asyncio.sleep(POLL_SECONDS - asyncio.get_running_loop().time() % POLL_SECONDS + len(seen) / 5000)
+        await _next_beat(POLL_SECONDS, len(seen))
         began = timezone.now()
         recent = await _recently_changed((tenant_id, since))
         floor = since - OVERLAP  # another socket's older cursor may have widened the shared look

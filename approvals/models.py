@@ -4,13 +4,15 @@ from django.conf import settings
 from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db import models
 from django.db.models import Q
+from django.utils.text import Truncator
 
 from tenants.models import Member, Owned, Role
 from tenants.vault import SealedField
 
+WHOLE_RUN = "run"
 # The kinds of gate, each with a policy of its own. Workflows add theirs at start-up.
 KINDS = {
-    "run": "A whole run, before its merge",
+    WHOLE_RUN: "A whole run, before its merge",
     "task": "One task, before it starts",
     "tool": "A tool call",
     "repeat": "Sending again a tool call whose outcome is unknown",
@@ -116,7 +118,16 @@ class Approval(Owned):
         ]
 
     def __str__(self) -> str:
-        return self.title[:100]
+        return Truncator(self.title).chars(150)
+
+    @property
+    def kind_in_words(self) -> str:
+        return KINDS.get(self.kind, self.kind)
+
+    @property
+    def open_as_proposed(self) -> bool:
+        """Silence may approve what was proposed, but not an answer or an edit that too few have agreed to."""
+        return self.revision == 0 and (self.schema is None or self.proposal is not None)
 
     @property
     def digest(self) -> str:

@@ -2,7 +2,10 @@
 
 import asyncio
 import html
-from collections.abc import Iterable
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from itertools import islice
 from smtplib import SMTPException
 
 import httpx2
@@ -16,18 +19,27 @@ from tenants import jobs, links, outbound, vault
 from tenants.models import Member, Role
 
 TIMEOUT_SECONDS = 10
+CONTEXT_LINES = 10
+REST_FACTOR = 10
+
+_resting_until: dict[str, float] = {}
 
 
 def requested(approval: Approval, policy: Policy) -> None:
     text = f"Waiting for a decision until {approval.expires_at:%Y-%m-%d %H:%M} UTC."
-    send(f"Approval needed: {approval}", text, links.to("approval", approval.id), policies.deciders(policy))
+    _about(approval, "Approval needed", text, policies.deciders(policy))
 
 
 def timed_out(approval: Approval, policy: Policy) -> None:
     expired = approval.status == Approval.Status.EXPIRED
     text = "Its run is paused. Resuming it asks again." if expired else "The policy has approved it."
-    people = policies.deciders(policy), admins()
-    send(f"Nobody decided in time: {approval}", text, links.to("approval", approval.id), *people)
+    _about(approval, "Nobody decided in time", text, policies.deciders(policy), admins())
+
+
+def _about(approval: Approval, news: str, text: str, *people: QuerySet[Member]) -> None:
+    pairs = islice(approval.context.items(), CONTEXT_LINES)
+    context = [" ".join(f"{key}: {value}"[:200].split()) for key, value in pairs]
+    send(f"{news}: {approval}", "\n".join([text, *context]), links.to("approval", approval.id), *people)
 
 
 def admins() -> QuerySet[Member]:
@@ -45,25 +57,42 @@ def send(title: str, text: str, link: str, *people: QuerySet[Member]) -> None:
             jobs.enqueue(mail, address, title, f"{text}\n\n{link}\n")
 
 
+@contextmanager
+def _sparing(receiver: str) -> Iterator[None]:
+    """Leave a receiver alone after a failure, or a backlog for one that hangs would take all the job workers' time."""
+    began = time.monotonic()
+    if began < _resting_until.get(receiver, 0):
+        raise jobs.TryLater("Its receiver failed a moment ago.")
+    try:
+        yield
+    except jobs.TryLater:
+        _resting_until[receiver] = began + (time.monotonic() - began) * REST_FACTOR
+        raise
+
+
 def post(channel_id: str, title: str, text: str, link: str) -> None:
-    channel = Channel.objects.filter(pk=channel_id, enabled=True).select_related("tenant").first()
-    if channel is None:
-        return
+    if channel := Channel.objects.filter(pk=channel_id, enabled=True).select_related("tenant").first():
+        with _sparing(channel_id):
+            if problem := deliver(channel, title, text, link):
+                raise jobs.TryLater(f"The channel {channel.name!r}: {problem}")
+
+
+def deliver(channel: Channel, title: str, text: str, link: str) -> str:
+    """What went wrong, in words that leave out the address, which is a secret."""
     # Slack gives meaning to angle brackets and marks; Mattermost and Discord to a bare @name and to [text](link).
     inert = html.escape(f"{title}\n{text}", quote=False).replace("@", "@\u200b").replace("](", "]\u200b(")
-    problem = asyncio.run(_deliver(channel, {"text": f"{inert}\n<{link}>", "mrkdwn": False, "unfurl_links": False}))
+    message = {"text": f"{inert}\n<{link}>", "mrkdwn": False, "unfurl_links": False}
+    problem = asyncio.run(_request(channel.url, channel.tenant.allowed_networks, message))
     Channel.objects.filter(pk=channel.pk).update(last_error=problem)
-    if problem:
-        raise jobs.TryLater(f"The channel {channel.name!r}: {problem}")
+    return problem
 
 
-async def _deliver(channel: Channel, message: dict[str, object]) -> str:
-    """What went wrong, in words that leave out the address, which is a secret."""
+async def _request(sealed_url: str, allowed_networks: str, message: dict[str, object]) -> str:
     try:
         async with (
             asyncio.timeout(TIMEOUT_SECONDS),
-            outbound.client(channel.tenant.allowed_networks, timeout=None) as client,
-            client.stream("POST", vault.reveal(channel.url), json=message) as response,
+            outbound.client(allowed_networks, timeout=None) as client,
+            client.stream("POST", vault.reveal(sealed_url), json=message) as response,
         ):
             return "" if response.is_success else f"It answered HTTP {response.status_code}."
     except (outbound.AddressRefused, vault.Unreadable) as error:
@@ -73,7 +102,8 @@ async def _deliver(channel: Channel, message: dict[str, object]) -> str:
 
 
 def mail(address: str, subject: str, body: str) -> None:
-    try:
-        send_mail(f"[Tutti] {subject}", body, None, [address])
-    except (SMTPException, OSError) as error:
-        raise jobs.TryLater(f"The mail server: {error}") from None
+    with _sparing("mail"):
+        try:
+            send_mail(f"[Tutti] {subject}", body, None, [address])
+        except (SMTPException, OSError) as error:
+            raise jobs.TryLater(f"The mail server: {error}") from None

@@ -19,6 +19,13 @@ def deciders(policy: Policy) -> QuerySet[Member]:
     return members.filter(role__in=roles, user__is_active=True)
 
 
+def agreed(approval: Approval, policy: Policy) -> dict[int | None, str]:
+    """The different people who approved it as it stands and still have the right to, as names by user."""
+    votes = approval.votes.filter(revision=approval.revision, approves=True, user__in=deciders(policy).values("user"))
+    counted = votes if policy.starter_may_approve else votes.exclude(user=approval.starter_id)
+    return dict(counted.values_list("user", "name"))
+
+
 def check_voter(caller: Caller, approval: Approval, policy: Policy, approves: bool) -> None:
     caller.require(Role(policy.role))
     if caller.user_id is None:

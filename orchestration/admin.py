@@ -13,14 +13,18 @@ from django.utils.html import format_html
 from unfold.widgets import UnfoldAdminSelectWidget, UnfoldAdminTextareaWidget
 
 from agents.forms import PhrasesField
+from approvals.models import Approval
 from orchestration import workflows
 from orchestration.actions import control, setup
+from orchestration.approvals_admin import ApprovalAdmin
 from orchestration.models import Preset, RoutingRule, Run
 from orchestration.templatetags.console import headline
 from tenants.errors import Invalid, Refused
 from tenants.middleware import caller_of
 from tenants.models import Role
 from tenants.sites import ScopedAdmin, has_role, site
+
+site.register(Approval, ApprovalAdmin)
 
 
 class IndentedEncoder(json.JSONEncoder):

@@ -28,6 +28,14 @@ class RunConsumer(TenantConsumer):
                 await self.send_json(event)
 
 
+class CountConsumer(TenantConsumer):
+    """For the count on every page, which should not cost the content of every request."""
+
+    async def feed(self) -> None:
+        async for pending in feed.counts(self.caller.tenant_id):
+            await self.send_json({"pending": pending})
+
+
 class SocketBallot(contracts.Ballot):
     type: Literal["decision"]
     approval: UUID

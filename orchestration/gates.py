@@ -1,9 +1,9 @@
 """Gates: where a branch of a run waits for a person."""
 
-from dataclasses import asdict
 from functools import partial
 
 import orjson
+import pydantic_core
 
 from agents.runtime import Attempt, Decision, Question
 from approvals import actions
@@ -29,7 +29,7 @@ async def decide(run: LiveRun, name: str, question: Question) -> Decision:
     """Ask inside a step of that name, so that the decision is final, a rejection included."""
 
     async def body(attempt: Attempt) -> str:
-        return orjson.dumps(asdict(await ask(run, name, question, task=name.partition("/")[0]))).decode()
+        return pydantic_core.to_json(await ask(run, name, question, task=name.partition("/")[0])).decode()
 
     return Decision(**orjson.loads(await run.step(name, body)))
 

@@ -4,13 +4,15 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from django.utils.text import Truncator
+
 from agents import answering
 from agents.assignments import Assignment, Finding
 from agents.cards import Cards
 from agents.models import PLANNER
 from agents.runtime import Question
+from approvals.models import WHOLE_RUN
 from orchestration import conversations, events, gates, merge, planner, plans, scheduler
-from orchestration.actions.deciding import WHOLE_RUN
 from orchestration.engine.steps import LiveRun, StepFailed
 from orchestration.merge import Ending, Outcome
 from orchestration.models import OPEN_TASK, Run, Status, TaskStatus
@@ -98,7 +100,7 @@ def _before_task(name: str, agent: str, assignment: Assignment) -> Question:
 
 def _before_merge(run: Run, outcomes: list[Outcome]) -> Question:
     results = [_result(each) | {"status": each.status, "error": each.error} for each in outcomes]
-    title = f"Release the result of: {' '.join(run.input[:80].split())}"
+    title = f"Release the result of: {Truncator(' '.join(run.input[:200].split())).chars(80)}"
     return Question(WHOLE_RUN, title, {"request": run.input, "results": results})
 
 

@@ -1,7 +1,6 @@
 from django.urls import path
-from django.views.generic import RedirectView
 
-from orchestration.console import runs
+from orchestration.console import inbox, runs
 
 urlpatterns = [
     path("", runs.home, name="home"),
@@ -9,5 +8,8 @@ urlpatterns = [
     path("runs/<uuid:run_id>/changes/", runs.run_changes, name="run-changes"),
     path("runs/<uuid:run_id>/control/", runs.run_control, name="run-control"),
     path("runs/<uuid:run_id>/fork/", runs.run_fork, name="run-fork-form"),
-    path("approvals/<uuid:approval_id>/", RedirectView.as_view(url="/"), name="approval"),
+    path("approvals/", inbox.inbox, name="inbox"),
+    path("approvals/ask-again/", inbox.ask_again, name="ask-again"),
+    path("approvals/<uuid:approval_id>/", inbox.approval, name="approval"),
+    path("approvals/<uuid:approval_id>/standing/", inbox.standing, name="approval-standing"),
 ]

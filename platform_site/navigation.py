@@ -3,15 +3,17 @@
 from typing import Any
 
 from django.templatetags.static import static
-from django.urls import reverse_lazy
+from django.urls import reverse, reverse_lazy
 
 MEMBER = "orchestration.console.pages.is_member"
 ADMIN = "tenants.sites.is_admin"
 OWNER = "tenants.sites.is_owner"
 
 
-def _item(title: str, icon: str, view: str, permission: str | None = None) -> dict[str, Any]:
-    return {"title": title, "icon": icon, "link": reverse_lazy(view), "permission": permission}
+def _item(title: str, icon: str, view: str, permission: str | None = None, also: str = "") -> dict[str, Any]:
+    """An entry is marked on the pages under its link, and on those under `also`."""
+    item = {"title": title, "icon": icon, "link": reverse_lazy(view), "permission": permission}
+    return item | {"active": lambda request: request.path.startswith((reverse(view), also))} if also else item
 
 
 UNFOLD = {
@@ -20,16 +22,18 @@ UNFOLD = {
     "SITE_SYMBOL": "groups",
     "SITE_URL": None,  # the console is the site, so there is no other to link to
     "SITE_FAVICONS": [{"rel": "icon", "type": "image/svg+xml", "href": lambda request: static("console/icon.svg")}],
-    "STYLES": [lambda request: static("console/console.css")],
-    "SCRIPTS": [lambda request: static("console/frame.js")],
+    "STYLES": [lambda request: static("console/console.css"), lambda request: static("console/inbox.css")],
+    "SCRIPTS": [lambda request: static("console/frame.js"), lambda request: static("console/inbox.js")],
     "SIDEBAR": {
         "navigation": [
             {
                 "items": [
                     # Unfold marks every link that the path contains, and every path contains "/".
                     _item("Home", "home", "home", MEMBER) | {"active": lambda request: request.path == "/"},
-                    _item("Runs", "list", "admin:orchestration_run_changelist", MEMBER)
-                    | {"active": lambda request: request.path.startswith(("/runs/", "/admin/orchestration/run/"))},
+                    _item("Inbox", "inbox", "inbox", MEMBER, also="/admin/approvals/approval/")
+                    | {"badge": "orchestration.console.pages.inbox_badge", "badge_variant": "warning"},
+                    _item("Runs", "list", "admin:orchestration_run_changelist", MEMBER, also="/runs/"),
+                    _item("Projects", "folder", "projects", MEMBER, also="/artifacts/"),
                     _item("API", "code", "api-docs"),
                 ]
             },
@@ -39,6 +43,24 @@ UNFOLD = {
                     _item("Agents", "smart_toy", "admin:agents_agent_changelist", ADMIN),
                     _item("Presets", "bookmark", "admin:orchestration_preset_changelist", ADMIN),
                     _item("Routing rules", "alt_route", "admin:orchestration_routingrule_changelist", ADMIN),
+                ],
+            },
+            {
+                "title": "Knowledge and tools",
+                "items": [
+                    _item("Collections", "library_books", "admin:knowledge_collection_changelist", MEMBER),
+                    _item("Documents", "description", "admin:knowledge_document_changelist", MEMBER),
+                    _item("Services", "dns", "admin:tools_service_changelist", ADMIN),
+                    _item("Tools", "build", "admin:tools_tool_changelist", ADMIN),
+                    _item("Sample refunds", "receipt_long", "admin:tools_samplerefund_changelist", ADMIN),
+                ],
+            },
+            {
+                "title": "Oversight",
+                "items": [
+                    _item("Approval policies", "gavel", "admin:approvals_policy_changelist", ADMIN),
+                    _item("Notice channels", "notifications", "admin:approvals_channel_changelist", ADMIN),
+                    _item("Audit log", "history", "admin:tenants_auditentry_changelist", ADMIN),
                 ],
             },
             {

@@ -49,6 +49,15 @@ class Progress:
                 self._writing[task] = (("" if data["restart"] else self._writing.get(task, "")) + data["text"])[-TAIL:]
             case "task.retry":
                 self._say(f"{task or data['agent']}: trying again. {data['error']}", "yellow")
+            case "agent.tool":
+                self._say(f"{task}: called {data['tool']}" if data["ok"] else f"{task}: {data['result']}", "dim")
+            case "approval.requested":
+                self._writing.pop(task, None)
+            case "approval.decided":
+                by = "" if data["status"] == "expired" else f" by {data['by']}"
+                self._say(f"{data['title']}: {data['status']}{by}", "dim")
+            case "budget.warning":
+                self._say(data["text"], "yellow")
             case "tool.result":
                 self._writing.pop(task, None)
                 style = "green" if data["status"] == TaskStatus.SUCCEEDED else "red"

@@ -4,9 +4,11 @@ import asyncio
 import sys
 from collections.abc import Awaitable, Callable
 from functools import partial
+from typing import Any
 from uuid import UUID
 
 import orjson
+import pydantic
 import uvloop
 import yaml
 from rich.console import Console
@@ -49,24 +51,41 @@ def _ask_at_gate(caller: Caller, run_id: UUID, console: Console) -> bool:
     """Put the run's oldest open request to whoever is at the terminal, and say whether it was decided."""
     pending = Approval.objects.filter(run_id=run_id, status=Approval.Status.PENDING).order_by("created_at")
     while approval := pending.first():
-        shown = {"content": approval.content, "answer": approval.answer, "form": approval.schema}
+        shown = {"content": approval.content, "context": approval.context}
+        shown |= {"answer": approval.answer, "form": approval.schema}
+        said = {name: value for name, value in shown.items() if value not in (None, {})}
         console.print(Text(printable(approval.title), "bold"))
-        console.print(Text(printable(yaml.safe_dump(shown, allow_unicode=True, sort_keys=False))))
+        console.print(Text(printable(yaml.safe_dump(said, allow_unicode=True, sort_keys=False))))
         try:
             choice = Prompt.ask("Decision", choices=["approve", "reject", "later"], console=console)
             if choice == "later":
                 return False
-            typed = choice == "approve" and approval.schema and Prompt.ask("Answer or edits, as JSON", console=console)
-            ballot = {"decision": choice, "answer": orjson.loads(typed) if typed else None, "digest": approval.digest}
+            answer = _read_answer(approval, console) if choice == "approve" else None
+            ballot = {"decision": choice, "answer": answer, "digest": approval.digest}
             comment = Prompt.ask("Comment", console=console)
             deciding.decide(caller, approval.id, Ballot.model_validate(ballot | {"comment": comment, "resume": True}))
             return True
-        except (Invalid, Conflict, ValueError) as problem:
-            console.print(Text(str(problem), "red"))
+        except pydantic.ValidationError as error:
+            console.print(Text(printable(str(Invalid.from_pydantic(error))), "red"))
+        except (Invalid, Conflict) as problem:
+            console.print(Text(printable(str(problem)), "red"))
         except (Forbidden, EOFError) as problem:
             console.print(Text(str(problem), "red"))
             return False
     return Run.objects.filter(pk=run_id).exclude(status__in=SETTLED).exists()  # someone else may have decided
+
+
+def _read_answer(approval: Approval, console: Console) -> Any:
+    if approval.schema is None:
+        return None
+    is_text = approval.schema.get("type") == "string"
+    what = "Answer" if approval.answer is None else "Edits (Enter for none)"
+    while typed := Prompt.ask(what if is_text else f"{what}, as JSON", console=console):
+        try:
+            return typed if is_text else orjson.loads(typed)
+        except orjson.JSONDecodeError as error:
+            console.print(Text(f"That is not JSON: {error}", "red"))
+    return None
 
 
 async def _watch(tenant_id: UUID, run_id: UUID, progress: Progress, meanwhile: Meanwhile) -> bool:

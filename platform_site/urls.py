@@ -7,7 +7,7 @@ from agents.api import AgentViewSet
 from orchestration import views
 from orchestration.api import PresetViewSet, RunViewSet
 from orchestration.approvals_api import ApprovalViewSet
-from orchestration.consumers import ApprovalsConsumer, RunConsumer
+from orchestration.consumers import ApprovalsConsumer, CountConsumer, RunConsumer
 from tenants import api
 from tenants import views as tenant_views
 from tenants.sites import site
@@ -36,4 +36,5 @@ urlpatterns = [
 socket_patterns = [
     path("ws/runs/<uuid:run_id>/", RunConsumer.as_asgi()),
     path("ws/approvals/", ApprovalsConsumer.as_asgi()),
+    path("ws/approvals/count/", CountConsumer.as_asgi()),
 ]

@@ -1,9 +1,13 @@
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
+from uuid import UUID
 
 from django import forms
 from django.contrib import admin
 from django.contrib.auth.admin import UserAdmin as DjangoUserAdmin
 from django.contrib.auth.models import User
+from django.db import transaction
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.template.response import TemplateResponse
@@ -12,12 +16,23 @@ from unfold.admin import ModelAdmin
 from unfold.forms import AdminPasswordChangeForm, UserChangeForm
 from unfold.widgets import UnfoldAdminEmailInputWidget
 
-from tenants import access, actions, scope
+from tenants import actions, audit, scope
+from tenants.access import Caller
+from tenants.audit_admin import AuditAdmin
 from tenants.middleware import caller_of
-from tenants.models import ApiKey, Invitation, Member, Role, Tenant
+from tenants.models import ApiKey, AuditEntry, Invitation, Member, Role, Tenant
 from tenants.sites import ScopedAdmin, is_admin, is_owner, site
 
 LINK_ADVICE = "Send this link to the person. It works once, for seven days."
+
+site.register(AuditEntry, AuditAdmin)
+
+
+@contextmanager
+def _owner_in(request: HttpRequest, tenant_id: UUID) -> Iterator[Caller]:
+    """What the platform owner does to a tenant goes into that tenant's log, under the owner's name."""
+    with scope.tenant(tenant_id):
+        yield Caller(tenant_id, request.user.pk, request.user.get_username(), Role.ADMIN, "admin")
 
 
 class ShowsSecret(ModelAdmin):
@@ -65,22 +80,28 @@ class TenantAdmin(ShowsSecret, OwnerAdmin):
 
     def save_model(self, request: HttpRequest, obj: Any, form: Any, change: bool) -> None:
         if change:
-            obj.save()
+            with _owner_in(request, obj.id) as owner:
+                audit.save(owner, obj)
             return
         actions.add_tenant(obj)
-        with scope.tenant(obj.id):
+        with _owner_in(request, obj.id) as owner:
             first = Invitation(email=form.cleaned_data["admin_email"], role=Role.ADMIN)
-            obj.secret = actions.invite(access.command_line(obj.id), first)
+            obj.secret = actions.invite(owner, first)
 
     @admin.action(description="Suspend", permissions=["change"])
     def suspend(self, request: HttpRequest, queryset: QuerySet[Tenant]) -> None:
-        for tenant in queryset:
-            actions.suspend(tenant)
+        self._set_suspended(request, queryset, True)
 
     @admin.action(description="Reinstate", permissions=["change"])
     def reinstate(self, request: HttpRequest, queryset: QuerySet[Tenant]) -> None:
-        for tenant in queryset:
-            actions.suspend(tenant, False)
+        self._set_suspended(request, queryset, False)
+
+    @transaction.atomic
+    def _set_suspended(self, request: HttpRequest, tenants: QuerySet[Tenant], suspended: bool) -> None:
+        for tenant in tenants.exclude(suspended=suspended):
+            actions.suspend(tenant, suspended)
+            with _owner_in(request, tenant.id) as owner:
+                audit.record(owner, "tenant.changed", tenant, suspended={"from": not suspended, "to": suspended})
 
 
 @admin.register(User, site=site)
@@ -93,6 +114,23 @@ class UserAdmin(OwnerAdmin, DjangoUserAdmin):
 
     def has_add_permission(self, request: HttpRequest) -> bool:
         return False  # people join by invitation
+
+    def save_model(self, request: HttpRequest, obj: User, form: Any, change: bool) -> None:
+        super().save_model(request, obj, form, change)
+        if changes := {name: {"from": form.initial[name], "to": getattr(obj, name)} for name in form.changed_data}:
+            self._record(request, obj, **changes)
+
+    def log_change(self, request: HttpRequest, obj: User, message: Any) -> Any:
+        if request.resolver_match and request.resolver_match.url_name == "auth_user_password_change":
+            self._record(request, obj, password="changed")  # that page saves without `save_model`
+        return super().log_change(request, obj, message)
+
+    def _record(self, request: HttpRequest, user: User, **changes: Any) -> None:
+        with scope.everywhere():
+            tenants = list(Member.objects.filter(user=user).values_list("tenant_id", flat=True))
+        for tenant_id in tenants:
+            with _owner_in(request, tenant_id) as owner:
+                audit.record(owner, "user.changed", user, **changes)
 
 
 @admin.register(Member, site=site)
@@ -128,6 +166,9 @@ class InvitationAdmin(ShowsSecret, ScopedAdmin):
     def save_model(self, request: HttpRequest, obj: Any, form: Any, change: bool) -> None:
         obj.secret = actions.invite(caller_of(request), obj)
 
+    def delete_model(self, request: HttpRequest, obj: Invitation) -> None:
+        audit.delete(caller_of(request), obj)
+
 
 @admin.register(ApiKey, site=site)
 class ApiKeyAdmin(ShowsSecret, ScopedAdmin):
@@ -148,6 +189,9 @@ class ApiKeyAdmin(ShowsSecret, ScopedAdmin):
         # Always one's own: a key in a colleague's name would let one person act as two.
         obj.member = Member.objects.get(user__username=caller_of(request).name)
         obj.secret = actions.issue_key(caller_of(request), obj)
+
+    def delete_model(self, request: HttpRequest, obj: ApiKey) -> None:
+        audit.delete(caller_of(request), obj)
 
     @admin.action(description="Revoke", permissions=["revoke"])
     def revoke(self, request: HttpRequest, queryset: QuerySet[ApiKey]) -> None:

@@ -11,7 +11,7 @@ from tenants.vault import SealedField
 UNTOLD = {"id", "tenant_id", "created_at", "digest"}
 
 
-def record(caller: Caller, action: str, subject: object, **details: Any) -> None:
+def record(caller: Caller, action: str, subject: object, /, **details: Any) -> None:
     AuditEntry.objects.create(
         tenant_id=caller.tenant_id,
         actor=caller.name,

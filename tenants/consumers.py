@@ -10,7 +10,7 @@ from types import SimpleNamespace
 from typing import Any
 from urllib.parse import urlsplit
 
-import orjson
+import pydantic_core
 from channels.generic.websocket import AsyncWebsocketConsumer
 from django.conf import settings
 from django.contrib import auth
@@ -88,7 +88,8 @@ class TenantConsumer(AsyncWebsocketConsumer):
             task.cancel()
 
     async def send_json(self, message: object) -> None:
-        await self.send(text_data=orjson.dumps(message, option=orjson.OPT_UTC_Z).decode())
+        # Not orjson: PostgreSQL gives 1e22 back as a whole number, too large for it.
+        await self.send(text_data=pydantic_core.to_json(message).decode())
 
     def _credentials(self) -> Callable[[], Awaitable[Caller]]:
         headers = {name.decode(): value.decode("latin-1") for name, value in self.scope["headers"]}
@@ -105,6 +106,8 @@ class TenantConsumer(AsyncWebsocketConsumer):
             await work
         except OSError:  # the client has gone
             return
+        except database.OUTAGES:
+            code = TRY_AGAIN
         except Exception:
             log.exception("A socket's feed failed")
             code = TRY_AGAIN

@@ -10,6 +10,7 @@ from tests.support import browser
 from tests.support.client import task
 from tests.support.scripted import Error, Hold, Reply
 from tests.support.waiting import until
+from tests.test_approvals import held_refund, refunds, set_policy
 
 chromium, new_page = browser.chromium, browser.new_page
 PASSWORD = "quiet-harbour-lantern"
@@ -77,7 +78,7 @@ def test_a_dropped_socket_resumes_with_nothing_missing_or_doubled(new_page, team
         sockets.append(socket)
         socket.connect_to_server().on_message(deliver)
 
-    page.route_web_socket(re.compile("/ws/"), relay)
+    page.route_web_socket(re.compile("/ws/runs/"), relay)
     run = api.start(tasks=[task("a")])
     holds[0].reached()
     stream = watch(page, run).locator(".stream")
@@ -211,8 +212,8 @@ def test_an_invited_viewer_joins_changes_password_and_signs_out_by_keyboard(new_
         page.fill(f"[name={field}]", value)
     page.keyboard.press("Enter")
     expect(page.get_by_text("You are a viewer here")).to_be_visible()
-    expect(page.locator("#nav-sidebar-apps :is(h2, a):visible")).to_contain_text(["Home", "Runs", "API"])
-    expect(page.locator("#nav-sidebar-apps h2:visible")).to_have_count(0)
+    expect(page.locator("#nav-sidebar-apps :is(h2, a):visible")).to_contain_text(["Home", "Inbox", "Runs", "API"])
+    expect(page.locator("#nav-sidebar-apps h2:visible")).to_have_text(["Knowledge and tools"])
     account = page.get_by_role("button", name=name)
     account.press("Enter")
     page.get_by_role("link", name="Change password").press("Enter")
@@ -233,3 +234,61 @@ def test_the_api_page_loads_nothing_from_elsewhere(new_page):
     page = new_page()
     page.goto("/api/v1/docs/")
     expect(page.get_by_text("Start a run", exact=True)).to_be_visible()
+
+
+def test_two_people_approve_one_refund_from_separate_sign_ins(new_page, team, api, model):
+    set_policy(team, "tool", quorum=2, starter_may_approve=False)
+    people, pages = [with_password(team.person("approver")) for _ in range(2)], [new_page(), new_page(viewport=PHONE)]
+    for person, page in zip(people, pages, strict=True):
+        page.goto("/approvals/")
+        sign_in(page, person.user.username)
+        expect(page.get_by_text("Nothing is waiting")).to_be_visible()
+    desk, phone = pages
+    run, _ = held_refund(api, model, context={"customer": "C-42"})
+    expect(desk.locator("#inbox-count")).to_have_text("1")
+    expect(phone.locator(".inbox-link [data-pending]")).to_have_text("1")
+    for page in pages:
+        page.get_by_role("link", name="Call refund_order").click()
+        expect(page.locator(".arguments")).to_contain_text("500")
+        expect(page.locator("#standing .countdown")).to_have_text(re.compile(r"\d+:\d\d left"))
+    desk.get_by_label("amount").fill("300")
+    desk.get_by_label("amount").press("Enter")  # decides nothing
+    desk.get_by_label("Comment").fill("Only the top is damaged")
+    button(desk, "Approve").click()
+    expect(desk.locator("#standing")).to_contain_text("Needs 1 more approval")
+
+    expect(phone.locator("#standing")).to_contain_text("Someone has edited this request")
+    button(phone, "Approve").click()
+    expect(phone.locator("#unsent")).to_contain_text("Your decision was not recorded")
+    expect(phone.locator(".changed td")).to_have_text(["500", "300"])
+    expect(phone.locator(".votes")).to_contain_text("Only the top is damaged")
+    assert phone.evaluate("document.documentElement.scrollWidth") == PHONE["width"]
+    assert refunds(team) == []
+    button(phone, "Approve").click()
+
+    names = ", ".join(person.user.username for person in people)
+    expect(desk.locator("#standing")).to_contain_text(f"approved by {names}")
+    expect(button(desk, "Approve")).to_be_hidden()
+    expect(desk.locator("#inbox-count")).to_be_hidden()
+    assert api.wait(run)["status"] == "succeeded"
+    assert refunds(team) == [300]
+
+
+@pytest.mark.once
+def test_a_runs_page_follows_its_budget_and_its_gate(new_page, team, api, model):
+    model.script("do a", Reply("Done.", usage={"prompt_tokens": 8000, "completion_tokens": 9000}))
+    run = api.run(tasks=[task("a")], approval=True, max_tokens=20)
+    page = watch(new_page(team.admin), run)
+    page.get_by_label("New budget").fill("20000")
+    button(page, "Raise and resume").click()
+    expect(page.locator("#notices")).to_contain_text("17,000 of 20,000 tokens")
+    page.get_by_role("link", name="Review").click()
+    button(page, "Approve and continue").click()
+    page.get_by_role("link", name="Open the run").click()
+    page.get_by_role("link", name="Follow up").click()
+    expect(page.locator("#earlier")).to_contain_text("Done.")
+    page.get_by_label("Request", exact=True).fill("Thanks")
+    page.get_by_label("Hold for approval").check()
+    button(page, "Start run").click()
+    expect(page.locator("#gates")).to_contain_text("Release the result of: Thanks")
+    expect(page.locator("#facts")).to_contain_text(f"Run {run['id'][:8]}")

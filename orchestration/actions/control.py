@@ -4,9 +4,10 @@ from collections.abc import Callable, Collection
 from uuid import UUID
 
 from django.db import transaction
+from django.db.models import Q
 
 from agents import budgets
-from approvals.models import Approval
+from approvals.models import WHOLE_RUN, Approval
 from orchestration import events, transitions
 from orchestration.models import ENDED, Run, Status, Task, TaskStatus
 from tenants import audit
@@ -57,7 +58,10 @@ def retry(caller: Caller, run_id: UUID) -> None:
     run = _lock_for("retry", caller, run_id)
     unfinished = Task.objects.filter(run=run).exclude(status=TaskStatus.SUCCEEDED)
     unfinished.update(status=TaskStatus.PENDING, failures=0, spent=0, error="", ended_at=None, retry_at=None)
-    Approval.objects.filter(run_id=run.id, status=Approval.Status.REJECTED).update(in_force=False)
+    # A whole run's approval was used by the merge that ended it, even if the results come out the same again.
+    Approval.objects.filter(Q(status=Approval.Status.REJECTED) | Q(kind=WHOLE_RUN), run_id=run.id).update(
+        in_force=False
+    )
     run.status, run.output, run.error, run.ended_at, run.crashes = Status.QUEUED, "", "", None, 0
     run.save(update_fields=["status", "output", "error", "ended_at", "crashes"])
     events.add(run, "run.retried", {"by": caller.name})

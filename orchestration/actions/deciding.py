@@ -10,16 +10,15 @@ from django.db.models.functions import Now
 from agents.runtime import Decision
 from approvals import actions, policies
 from approvals.contracts import Ballot
-from approvals.models import Approval
+from approvals.models import WHOLE_RUN, Approval
 from orchestration import events, transitions
 from orchestration.actions import control
 from orchestration.models import PauseReason, Run, Status
-from tenants import scope
+from tenants import access, audit, scope
 from tenants.access import Caller
 from tenants.errors import Conflict, NotFound
 from tenants.models import Role
 
-WHOLE_RUN = "run"
 EXPIRIES_A_TURN = 50
 
 
@@ -34,11 +33,11 @@ def decide(caller: Caller, approval_id: UUID, ballot: Ballot) -> Approval:
         approval = Approval.objects.get(pk=approval_id)
         actions.vote(caller, approval, ballot)
         if approval.status != Approval.Status.PENDING:
-            _act_on(run, approval, ballot.resume)
+            _act_on(caller, run, approval, ballot.resume)
     return approval
 
 
-def _act_on(run: Run, approval: Approval, resume: bool) -> None:
+def _act_on(caller: Caller, run: Run, approval: Approval, resume: bool) -> None:
     events.add_for_approval(run, approval)
     if approval.status == Approval.Status.EXPIRED:
         cause = f"Nobody decided in time: {approval}. Resume the run to ask again."
@@ -48,7 +47,9 @@ def _act_on(run: Run, approval: Approval, resume: bool) -> None:
     elif approval.status == Approval.Status.REJECTED:
         transitions.end(run, status=Status.FAILED, error=Decision(False, approval.decided_by, approval.comment).refusal)
     elif resume or (policies.of(WHOLE_RUN).auto_resume and run.status != Status.PAUSED):
-        transitions.resume(run, by=approval.decided_by)
+        resumer = caller if resume else access.system(run.tenant_id)
+        audit.record(resumer, "run.resume", run.id, status_before=run.status, approval=approval.id)
+        transitions.resume(run, by=resumer.name)
     else:
         transitions.pause(run, by=approval.decided_by)
 
@@ -60,7 +61,7 @@ def _expire(run_id: UUID, approval_id: UUID) -> None:
             run = transitions.lock(run_id)
             if approval := overdue.first():
                 actions.time_out(approval)
-                _act_on(run, approval, resume=False)
+                _act_on(access.system(run.tenant_id), run, approval, resume=False)
 
 
 def expire_due() -> bool:
@@ -79,9 +80,8 @@ def ask_again(caller: Caller, approvals: Collection[UUID] | None = None) -> int:
     caller.require(Role.OPERATOR)
     expired = Approval.objects.filter(status=Approval.Status.EXPIRED, in_force=True)
     resumed = 0
-    for run_id in set(
-        (expired if approvals is None else expired.filter(pk__in=approvals)).values_list("run_id", flat=True)
-    ):
+    chosen = expired if approvals is None else expired.filter(pk__in=approvals)
+    for run_id in set(chosen.values_list("run_id", flat=True)):
         with suppress(Conflict):
             control.resume(caller, run_id)
             resumed += 1

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar
 from uuid import UUID, uuid4
 
@@ -11,11 +12,12 @@ from django import forms
 from agents.models import Agent
 from orchestration import workflows
 from orchestration.actions import starting
-from orchestration.contracts import Fork, NewRun
+from orchestration.contracts import Fork, NewRun, Resume
+from orchestration.models import ENDED, Run
 from orchestration.plans import Assigned
 from tenants import database
 from tenants.access import Caller
-from tenants.errors import Conflict, Invalid, Unavailable
+from tenants.errors import Conflict, Invalid, NotFound, Unavailable
 
 Result = TypeVar("Result")
 WORKFLOW_LABELS = {"chat": "Chat: one agent answers", "orchestrate": "Orchestrate: plan, then several agents"}
@@ -60,7 +62,19 @@ class StartForm(ActionForm):
     )
     preset = forms.CharField(required=False)
     workflow = forms.ChoiceField(required=False, choices=_workflow_choices)
+    approval = forms.BooleanField(required=False, label="Hold for approval")
+    continues = forms.UUIDField(required=False, widget=forms.HiddenInput)
     key = forms.CharField(required=False, initial=uuid4, widget=forms.HiddenInput)
+
+    def earlier(self) -> Run | None:
+        """The ended run whose conversation this one is to carry on."""
+        if not (wanted := self["continues"].value()):
+            return None
+        with suppress(forms.ValidationError, Run.DoesNotExist):
+            return Run.objects.get(pk=wanted, status__in=ENDED)
+        if self.is_bound:  # the form comes back with the error, and with what was typed
+            return None
+        raise NotFound("There is no ended run with this id to continue.")
 
     def start(self, caller: Caller) -> UUID:
         # What is left blank is left out, so that the preset's own choice holds.
@@ -69,6 +83,15 @@ class StartForm(ActionForm):
         key = self.cleaned_data["key"]
         digest = key and hashlib.sha256(f"{key}{request.model_dump_json()}".encode()).hexdigest()
         return starting.start(caller, request, digest)
+
+
+class ControlForm(ActionForm):
+    max_tokens = forms.IntegerField(
+        required=False, error_messages={"invalid": "The new budget must be a whole number of tokens."}
+    )
+
+    def given(self) -> dict[str, Any]:
+        return Resume(**self.cleaned_data).model_dump(exclude_none=True)
 
 
 class ForkForm(ActionForm):

@@ -4,13 +4,25 @@ from typing import Any
 
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
+from django.template.loader import render_to_string
+from django.utils import timezone
+from django.views.decorators.http import require_http_methods
 
+from approvals import feed
+from tenants.middleware import caller_of
 from tenants.models import Role
 from tenants.sites import has_role, site
+
+with_form = require_http_methods(["GET", "HEAD", "POST"])
 
 
 def is_member(request: HttpRequest) -> bool:
     return has_role(request, Role.VIEWER)
+
+
+def inbox_badge(request: HttpRequest) -> str:
+    pending = feed.pending_count(caller_of(request).tenant_id)
+    return render_to_string("console/parts/count.html", {"pending": pending, "now": timezone.now()})
 
 
 def show(request: HttpRequest, template: str, context: dict[str, Any], status: int = 200) -> HttpResponse:

@@ -5,12 +5,13 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from uuid import UUID
 
-from django.db.models import Q, Sum
+from django.db.models import Q, QuerySet, Sum
 
-from agents.models import Call
+from agents.models import Budget, Call
+from approvals.models import WHOLE_RUN, Approval
 from orchestration import reports
 from orchestration.console import layout
-from orchestration.models import ENDED, Event, Run, Task, TaskStatus
+from orchestration.models import ENDED, Event, PauseReason, Run, Task, TaskStatus
 from orchestration.plans import Assigned
 from tenants.errors import NotFound
 
@@ -60,6 +61,29 @@ class Progress:
         return list(self.run.context.items())  # in a template, a caller's key named "items" would hide the method
 
     @property
+    def gates(self) -> QuerySet[Approval]:
+        """The requests that hold it up."""
+        holding = Approval.objects.filter(run_id=self.run.id, in_force=True, status__in=["pending", "expired"])
+        return holding.defer("content").order_by("created_at")
+
+    @property
+    def approved_last(self) -> bool:
+        """Whether only the merge is left."""
+        return Approval.objects.filter(run_id=self.run.id, kind=WHOLE_RUN, in_force=True, status="approved").exists()
+
+    @property
+    def warnings(self) -> list[str]:
+        return [event.data["text"] for event in self.activity if event.type == "budget.warning"]
+
+    @property
+    def token_limit(self) -> int | None:
+        """The run's own budget, while a budget has it paused."""
+        if self.run.pause_reason != PauseReason.BUDGET:
+            return None
+        own = Budget.objects.filter(kind=Budget.Kind.RUN, target=self.run.id)
+        return own.values_list("max_tokens", flat=True).first()
+
+    @property
     def tally(self) -> list[tuple[str, int]]:
         counts = Counter(card.status for card in self.cards)
         return [(status, counts[status]) for status in TaskStatus.values if counts[status]]
@@ -99,7 +123,7 @@ def of_run(run_id: UUID, after: int | None = None) -> Progress:
     for name, card in shown.items():
         card.tokens = spent.get(name)
 
-    activity = list(milestones.filter(task="").exclude(type__in=UNTOLD))
+    activity = list((milestones.filter(task="") if cards else milestones).exclude(type__in=UNTOLD))
     return Progress(run, picture, cards, None if whole else list(shown.values()), activity, report["usage"])
 
 

@@ -8,27 +8,28 @@ from django.db.models.functions import Left
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.views.decorators.cache import never_cache
-from django.views.decorators.http import require_http_methods, require_POST, require_safe
+from django.views.decorators.http import require_POST, require_safe
 
 from orchestration import plans, queries
 from orchestration.actions import control
 from orchestration.console import pages, progress
-from orchestration.console.forms import ForkForm, StartForm
+from orchestration.console.forms import ControlForm, ForkForm, StartForm
 from orchestration.engine import leases
 from orchestration.models import Preset, Run, Status
-from tenants.errors import Conflict, Invalid, NotFound
+from tenants.errors import Invalid, NotFound
 from tenants.middleware import caller_of
 from tenants.models import Role
 
 RECENT_RUNS = 10
-form_page = require_http_methods(["GET", "HEAD", "POST"])
 
 
 @never_cache
-@form_page
+@pages.with_form
 def home(request: HttpRequest) -> HttpResponse:
     caller = caller_of(request)
-    form = StartForm(request.POST if request.method == "POST" else None)
+    form = StartForm(
+        request.POST if request.method == "POST" else None, initial={"continues": request.GET.get("continues")}
+    )
     if form.is_bound:
         caller.require(Role.OPERATOR)
         if run_id := form.attempt(lambda: form.start(caller)):
@@ -37,6 +38,7 @@ def home(request: HttpRequest) -> HttpResponse:
     context = {
         "title": "Home",
         "form": form,
+        "earlier": form.earlier(),
         "presets": Preset.objects.all(),
         "recent": recent.order_by("-created_at")[:RECENT_RUNS],
     }
@@ -65,15 +67,16 @@ def run_control(request: HttpRequest, run_id: UUID) -> HttpResponse:
     progress.find(run_id)
     if action is None:
         raise Invalid.field("action", f"Choose one of {', '.join(control.BY_NAME)}.")
-    try:
-        action(caller, run_id)
-    except Conflict as conflict:  # the run moved on after the page was drawn
-        messages.warning(request, str(conflict))
+    caller.require(Role.OPERATOR)
+    form = ControlForm(request.POST if action is control.resume else {})
+    form.attempt(lambda: action(caller, run_id, **form.given()))
+    for errors in form.errors.values():  # such as that the run moved on after the page was drawn
+        messages.warning(request, " ".join(map(str, errors)))
     return redirect("run", run_id)
 
 
 @never_cache
-@form_page
+@pages.with_form
 def run_fork(request: HttpRequest, run_id: UUID) -> HttpResponse:
     """The form for the task in `?task=`, or without one the tasks to choose from."""
     caller, source = caller_of(request), progress.find(run_id)

@@ -7,11 +7,15 @@ from django.template.loader import render_to_string
 from django.utils import timezone
 from django.utils.timesince import timesince
 
-from orchestration.console import markdown
+from approvals.models import Approval
+from orchestration.console import markdown, review
 from tenants import access, sites  # as a module: importing Unfold loads this file while `sites` is half made
 
 register = template.Library()
 register.filter("markdown", markdown.render)
+register.filter("exact", review.exact)
+register.filter("gist", review.gist)
+register.filter("legible", review.legible)
 
 ICONS = {
     "queued": "schedule",
@@ -25,12 +29,15 @@ ICONS = {
     "timed_out": "timer_off",
     "skipped": "redo",
     "cancelled": "block",
+    "approved": "check_circle",
+    "rejected": "cancel",
+    "expired": "timer_off",
 }
 
 
 @register.filter
 def status_icon(status: str) -> str:
-    return ICONS[status]
+    return ICONS.get(status, "circle")
 
 
 @register.filter
@@ -62,6 +69,11 @@ def since(moment: datetime, start: datetime) -> str:
 @register.filter
 def ago(moment: datetime) -> str:
     return "just now" if timezone.now() - moment < timedelta(minutes=1) else f"{timesince(moment, depth=1)} ago"
+
+
+@register.inclusion_tag("console/approvals/content.html")
+def under_review(approval: Approval) -> dict[str, Any]:
+    return {"approval": approval, "content": review.sort(approval.content), "changes": review.changes(approval)}
 
 
 @register.inclusion_tag("console/parts/tenant.html", takes_context=True)

@@ -6,7 +6,7 @@ const IDLE_REDRAW_MS = 10_000; // a worker that stops sends no event
 const LONGEST_RETRY_MS = 5000;
 
 const page = document.getElementById("run");
-const unfolded = new Map(); // the tasks that the reader opened or closed
+const unfolded = new Map(); // the tasks and events that the reader opened or closed
 let live = "live" in page.dataset;
 let drawn = Number(page.dataset.seq); // the server has drawn everything up to this event
 let cursor = drawn; // the socket has delivered everything up to this one
@@ -102,7 +102,8 @@ function replace(parts) {
     old.replaceWith(part);
     showLatestText(part);
   }
-  for (const [id, open] of unfolded) document.getElementById(id).open = open;
+  for (const [id, open] of unfolded) document.getElementById(id)?.toggleAttribute("open", open);
+  document.dispatchEvent(new Event("redrawn"));
   if (!focused.isConnected && focused.id) document.getElementById(focused.id)?.focus({ preventScroll: true });
 }
 
@@ -117,7 +118,7 @@ function signedOut() {
 }
 
 page.addEventListener("click", (event) => {
-  const toggled = event.target.closest(".task > summary")?.parentElement;
+  const toggled = event.target.closest("details[id] > summary")?.parentElement;
   if (toggled) unfolded.set(toggled.id, !toggled.open);
   const node = event.target.closest(".node");
   if (node) {

@@ -28,7 +28,7 @@ if (form) {
   form.addEventListener("submit", () => {
     const values = Object.fromEntries(fields.map((name) => [name, form.elements[name].value]));
     try {
-      sessionStorage.setItem("draft", JSON.stringify({ owner: form.dataset.draft, values }));
+      sessionStorage.setItem("draft", JSON.stringify({ owner: form.dataset.draft, values, held: form.elements.approval.checked }));
     } catch {
       sessionStorage.removeItem("draft"); // too long to keep
     }
@@ -36,6 +36,7 @@ if (form) {
   const draft = JSON.parse(sessionStorage.getItem("draft"));
   if (!input.value && draft?.owner === form.dataset.draft) {
     for (const name of fields) form.elements[name].value = draft.values[name] ?? "";
+    form.elements.approval.checked = draft.held;
   }
   showOffer();
 }

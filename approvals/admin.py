@@ -1,0 +1,60 @@
+from typing import Any
+
+from django.contrib import admin, messages
+from django.db.models import QuerySet
+from django.http import HttpRequest
+
+from approvals import actions, policies
+from approvals.forms import ChannelForm, PolicyForm
+from approvals.models import Channel, Policy
+from tenants.middleware import caller_of
+from tenants.sites import ScopedAdmin, site
+
+
+@admin.register(Policy, site=site)
+class PolicyAdmin(ScopedAdmin):
+    form = PolicyForm
+    list_display = ["kind", "who", "quorum", "starter_may_approve", "timeout", "when_late"]
+    fields = ["kind", "role", "deciders", "quorum", "starter_may_approve", "timeout", "on_timeout", "auto_resume"]
+    ordering = ["kind"]
+
+    @admin.display(description="Who decides")
+    def who(self, policy: Policy) -> str:
+        if not policy.named_only:
+            return f"Any {policy.role}"
+        return ", ".join(map(str, policies.deciders(policy))) or "Nobody: those named have left"
+
+    @admin.display(description="On time-out")
+    def when_late(self, policy: Policy) -> str:
+        return policy.on_timeout.capitalize()
+
+    def save_model(self, request: HttpRequest, obj: Policy, form: Any, change: bool) -> None:
+        actions.save_policy(caller_of(request), obj, form.cleaned_data["deciders"])
+        if (able := policies.deciders(obj).count()) < obj.quorum:
+            said = f"It takes {obj.quorum} people to approve, and only {able} can so far. Invite more."
+            self.message_user(request, said, messages.WARNING)
+
+    def delete_model(self, request: HttpRequest, obj: Policy) -> None:
+        actions.delete(caller_of(request), obj)
+
+
+@admin.register(Channel, site=site)
+class ChannelAdmin(ScopedAdmin):
+    form = ChannelForm
+    list_display = ["name", "enabled", "last_error"]
+    fields = ["name", "url", "enabled"]
+    ordering = ["name"]
+    actions = ["send_test"]
+
+    def save_model(self, request: HttpRequest, obj: Channel, form: Any, change: bool) -> None:
+        actions.save_channel(caller_of(request), obj)
+
+    def delete_model(self, request: HttpRequest, obj: Channel) -> None:
+        actions.delete(caller_of(request), obj)
+
+    @admin.action(description="Send a test", permissions=["change"])
+    def send_test(self, request: HttpRequest, queryset: QuerySet[Channel]) -> None:
+        for channel in queryset:
+            problem = actions.try_channel(caller_of(request), channel)
+            level = messages.ERROR if problem else messages.SUCCESS
+            self.message_user(request, f"{channel}: {problem or 'The test was delivered.'}", level)

@@ -1,0 +1,130 @@
+"""The pages where people decide."""
+
+from typing import Any
+from uuid import UUID
+
+from django import forms
+from django.contrib import messages
+from django.core.paginator import Paginator
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.views.decorators.cache import never_cache
+from django.views.decorators.http import require_POST, require_safe
+
+from approvals import actions, policies
+from approvals.models import WHOLE_RUN, Approval
+from orchestration.actions import deciding
+from orchestration.console import pages
+from orchestration.console.ballots import BallotForm
+from tenants.access import Caller
+from tenants.errors import Forbidden, Invalid, NotFound
+from tenants.middleware import caller_of
+from tenants.models import Role
+
+PAGE = 50
+RECENT = 10
+Status = Approval.Status
+
+
+@never_cache
+@require_safe
+def inbox(request: HttpRequest) -> HttpResponse:
+    caller = caller_of(request)
+    listed = Approval.objects.defer("content", "schema", "proposal")
+    pending = listed.filter(status=Status.PENDING).order_by("expires_at", "pk").prefetch_related("votes")
+    expired = listed.filter(status=Status.EXPIRED, in_force=True).order_by("-created_at")
+    page = Paginator(pending, PAGE).get_page(request.GET.get("page"))
+    quorums = {kind: policies.of(kind).quorum for kind in {each.kind for each in page}}
+    rows = []
+    for each in page:
+        voters = {vote.user_id for vote in each.votes.all() if vote.revision == each.revision}
+        rows.append((each, {"votes": len(voters), "quorum": quorums[each.kind], "mine": caller.user_id in voters}))
+    context = {
+        "title": "Inbox",
+        "page": page,
+        "pending": rows,
+        "expired": Paginator(expired, PAGE).page(1),
+        "decided": listed.filter(status__in=[Status.APPROVED, Status.REJECTED]).order_by("-changed_at")[:RECENT],
+    }
+    return pages.show(request, "console/inbox.html", context)
+
+
+@require_POST
+def ask_again(request: HttpRequest) -> HttpResponse:
+    try:
+        chosen = [forms.UUIDField().clean(each) for each in request.POST.getlist("approval")]
+    except forms.ValidationError:
+        raise Invalid.field("approval", "This is not a request's id.") from None
+    if resumed := deciding.ask_again(caller_of(request), None if "all" in request.POST else chosen):
+        messages.success(request, f"Resumed {resumed} run{'s' * (resumed != 1)}, to ask again.")
+    else:
+        messages.warning(request, "Nothing was asked again. Choose requests that are still expired.")
+    return redirect("inbox")
+
+
+@never_cache
+@pages.with_form
+def approval(request: HttpRequest, approval_id: UUID) -> HttpResponse:
+    caller = caller_of(request)
+    form = sent = BallotForm(_find(approval_id), request.POST if request.method == "POST" else None)
+    if sent.is_bound:
+        caller.require(Role.APPROVER)
+        if sent.attempt(lambda: sent.decide(caller)):
+            return redirect("approval", approval_id)
+        sent.approval.refresh_from_db()
+    shown = sent.approval
+    overtaken = sent.is_bound and (sent.outdated or shown.status != Status.PENDING)
+    if overtaken:  # the old inputs under the new digest would undo the other person's edit at the next press
+        form = BallotForm(shown, comment=request.POST.get("comment", ""))
+    context = {
+        "title": "Approval",
+        "form": form,
+        "unsent": sent if overtaken else None,
+        "cannot_decide": _objection(caller, shown, approves=False),
+        "cannot_approve": _objection(caller, shown, approves=True),
+        "whole_run": shown.kind == WHOLE_RUN,
+    }
+    status = 409 if overtaken else 400 if form.errors else 200
+    return pages.show(request, "console/approval.html", context | _standing(caller, shown, shown.digest), status)
+
+
+@never_cache
+@require_safe
+def standing(request: HttpRequest, approval_id: UUID) -> HttpResponse:
+    """The part of a request's page that other people change. `?digest=` is what that page shows."""
+    context = _standing(caller_of(request), _find(approval_id), request.GET.get("digest", ""))
+    return render(request, "console/approvals/standing.html", context)
+
+
+def _find(approval_id: UUID) -> Approval:
+    found = Approval.objects.select_related("starter").filter(pk=approval_id).first()
+    if found is None:
+        raise NotFound("There is no such request in this tenant.")
+    return found
+
+
+def _objection(caller: Caller, approval: Approval, approves: bool) -> str:
+    try:
+        policies.check_voter(caller, approval, policies.of(approval.kind), approves)
+    except Forbidden as refusal:
+        return str(refusal)
+    return ""
+
+
+def _standing(caller: Caller, approval: Approval, shown_digest: str) -> dict[str, Any]:
+    policy, pending = policies.of(approval.kind), approval.status == Status.PENDING
+    agreed = policies.agreed(approval, policy)
+    eligible = policies.deciders(policy)
+    if not policy.starter_may_approve:
+        eligible = eligible.exclude(user=approval.starter_id)
+    return {
+        "approval": approval,
+        "policy": policy,
+        "shown_digest": shown_digest,
+        "outcome": "" if pending else actions.what_happened(approval),
+        "agreed": agreed,
+        "needed": max(policy.quorum - len(agreed), 1),
+        "too_few": eligible.count() < policy.quorum,
+        "has_agreed": caller.user_id in agreed,
+        "may_operate": caller.may(Role.OPERATOR),
+    }

@@ -1,0 +1,109 @@
+"""A request's content, sorted for reading. Whatever does not fit a known shape is still shown, as it is."""
+
+import json
+import re
+import unicodedata
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+import pydantic
+from django.utils.html import format_html, format_html_join
+from django.utils.safestring import SafeString
+from django.utils.text import Truncator
+
+from approvals.models import Approval
+
+DEEPEST = 4  # levels of nesting drawn as lists; below that, indented JSON is easier to read
+INVISIBLE = {"Cc", "Cf", "Zl", "Zp"}
+
+
+class Shape(pydantic.BaseModel):
+    model_config = pydantic.ConfigDict(extra="forbid", strict=True)
+
+
+class Link(Shape):
+    text: str
+    # A browser reads a second slash or a backslash as the start of a host, and skips tabs and line breaks to find one.
+    path: Annotated[str, pydantic.StringConstraints(pattern=r"^/([^/\\\x00-\x20][^\\\x00-\x1f]*)?$")]
+
+
+class Result(Shape):
+    task: str
+    agent: str | None = None
+    status: str | None = None
+    output: str | None = None
+    error: str | None = None
+
+
+SHAPES: dict[str, pydantic.TypeAdapter[Any]] = {
+    "points": pydantic.TypeAdapter(list[str]),
+    "links": pydantic.TypeAdapter(list[Link]),
+    "results": pydantic.TypeAdapter(list[Result]),
+    "arguments": pydantic.TypeAdapter(dict[str, Any]),
+    "tool": pydantic.TypeAdapter(str),
+    "request": pydantic.TypeAdapter(str),
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    name: str
+    proposed: str
+    now: str
+
+
+def sort(content: dict[str, Any]) -> dict[str, Any]:
+    """The known parts under their own names, and the others under `rest`."""
+    known, rest = {}, {}
+    for name, value in content.items():
+        try:
+            known[name] = SHAPES[name].validate_python(value)
+        except (KeyError, pydantic.ValidationError):
+            rest[name] = value
+    if "arguments" in known:
+        known["arguments"] = list(known["arguments"].items())  # a key named "items" would hide the method
+    return known | {"rest": rest}
+
+
+def changes(approval: Approval) -> list[Change]:
+    """The proposal beside the answer as it stands, field by field."""
+    before, after = approval.proposal, approval.answer
+    if before is None:
+        return []
+    if not (isinstance(before, dict) and isinstance(after, dict)):
+        before, after = {"answer": before}, {"answer": after}
+    return [
+        Change(name, *(exact(side[name]) if name in side else "not given" for side in (before, after)))
+        for name in before | after
+    ]
+
+
+def exact(value: Any) -> str:
+    """As JSON, so that 5 differs from "5", with characters that hide or reorder text spelled out."""
+
+    def spell(match: re.Match[str]) -> str:
+        return json.dumps(match[0])[1:-1] if unicodedata.category(match[0]) in INVISIBLE else match[0]
+
+    return re.sub(r"[^\n -~]", spell, json.dumps(value, ensure_ascii=False, indent=2))
+
+
+def gist(values: Any) -> str:
+    """One line that tells a request from others with the same title."""
+    pairs = values.items() if isinstance(values, dict) else ()
+    return Truncator(" · ".join(f"{name}: {_plain(value)[:100]}" for name, value in pairs)).chars(200)
+
+
+def _plain(value: Any) -> str:
+    return value if isinstance(value, str) and value else json.dumps(value, ensure_ascii=False)
+
+
+def legible(value: Any, depth: int = 0) -> SafeString:
+    if not (value and isinstance(value, dict | list)):
+        return format_html('<span class="verbatim">{}</span>', _plain(value))
+    if depth >= DEEPEST:
+        return format_html('<pre class="exact">{}</pre>', exact(value))
+    if isinstance(value, list):
+        items = format_html_join("", "<li>{}</li>", ((legible(each, depth + 1),) for each in value))
+        return format_html('<ul class="data">{}</ul>', items)
+    pairs = ((name, legible(each, depth + 1)) for name, each in value.items())
+    return format_html('<dl class="data">{}</dl>', format_html_join("", "<dt>{}</dt><dd>{}</dd>", pairs))

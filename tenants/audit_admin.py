@@ -1,0 +1,78 @@
+"""The audit log's pages."""
+
+import json
+from typing import Any
+
+from django.contrib import admin
+from django.contrib.admin.options import IncorrectLookupParameters
+from django.db.models import Q, QuerySet
+from django.http import HttpRequest
+from django.http.response import HttpResponseBase
+from django.urls import URLPattern, re_path
+from django.utils.html import format_html
+from django.utils.text import Truncator
+
+from tenants import audit_export
+from tenants.errors import Invalid
+from tenants.middleware import caller_of
+from tenants.models import AuditEntry
+from tenants.sites import ScopedAdmin
+from tenants.text import clean
+
+
+class ReadOnlyAdmin(ScopedAdmin):
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return False
+
+    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False
+
+    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False
+
+
+class AuditAdmin(ReadOnlyAdmin):
+    list_display = ["when", "actor", "via", "action", "about"]
+    list_filter = ["created_at", "action", "via", "actor"]
+    list_before_template = "console/audit_export.html"
+    search_fields = ["subject"]
+    search_help_text = "A name, an id or any words"
+    ordering = ["-created_at"]
+    show_full_result_count = False
+    fields = ["when", "actor", "via", "action", "subject", "all_details"]
+
+    def get_urls(self) -> list[URLPattern]:
+        view = self.admin_site.admin_view(self.export)
+        route = rf"^export\.(?P<extension>{'|'.join(audit_export.FORMATS)})$"
+        return [re_path(route, view, name="tenants_auditentry_export"), *super().get_urls()]
+
+    def export(self, request: HttpRequest, extension: str) -> HttpResponseBase:
+        """Everything that the list shows under the same query string, on all of its pages."""
+        caller = caller_of(request)
+        caller.require(self.read_role)
+        try:
+            entries = self.get_changelist_instance(request).queryset
+        except IncorrectLookupParameters:
+            raise Invalid.field("filter", "The audit log has no such filter, or its value is wrong.") from None
+        return audit_export.download(caller.tenant_id, entries, extension)
+
+    def get_search_results(
+        self, request: HttpRequest, queryset: QuerySet[AuditEntry], search_term: str
+    ) -> tuple[QuerySet[AuditEntry], bool]:
+        for word in clean(search_term).split():
+            found = Q(actor__icontains=word) | Q(action__icontains=word) | Q(subject__icontains=word)
+            escaped = json.dumps(word)[1:-1]  # as SQLite holds it
+            queryset = queryset.filter(found | Q(details__icontains=word) | Q(details__icontains=escaped))
+        return queryset, False
+
+    @admin.display(description="When (UTC)", ordering="created_at")
+    def when(self, entry: AuditEntry) -> str:
+        return f"{entry.created_at:%Y-%m-%d %H:%M:%S}"
+
+    @admin.display(description="Subject")
+    def about(self, entry: AuditEntry) -> str:
+        return Truncator(entry.details["title"] if entry.action.startswith("approval.") else entry.subject).chars(80)
+
+    @admin.display(description="Details")
+    def all_details(self, entry: AuditEntry) -> str:
+        return format_html('<pre class="exact">{}</pre>', json.dumps(entry.details, ensure_ascii=False, indent=2))
