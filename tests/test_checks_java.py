@@ -53,12 +53,13 @@ def test_each_test_is_reported_with_what_it_proves():
         '@Test void wrong() { assertEquals(4, new Stock().left(), "库存"); }',
         "@Test void idle() { new Stock().left(); assertTrue(true); }",
         "@Test void aloof() { assertEquals(1, Math.abs(-1)); }",
+        '@Test void reads() { assertTrue(new java.io.File("target/test-classes/prices.txt").exists()); }',
         "@Disabled @Test void later() {}",
         "@RepeatedTest(2) void again() { assertEquals(3, new Stock().left()); }",
         name="OwnTest",
     )
-    report = run(java.run_tests(Project({STOCK: CODE, **own}, suite(BUYS))))
-    assert (report.cause, report.total, report.passed, report.failed, report.skipped) == ("tests_failed", 7, 5, 1, 1)
+    report = run(java.run_tests(Project({STOCK: CODE, "src/test/resources/prices.txt": "", **own}, suite(BUYS))))
+    assert (report.cause, report.total, report.passed, report.failed, report.skipped) == ("tests_failed", 8, 6, 1, 1)
     assert report.coverage == 85.7
     cases = {case.name.partition("::")[2]: case for case in report.tests}
     assert "库存 ==> expected: <4> but was: <3>" in cases["wrong"].message
@@ -123,7 +124,7 @@ def test_a_service_starts_with_libraries_from_the_owners_repository(tmp_path, mo
         server.createContext("/", call -> call.sendResponseHeaders(org.example.Status.OK, -1));
         server.start(); } }"""
     project = Project({"src/main/java/shop/Main.java": server, "pom.xml": pom("org.example:web:${wanted}")})
-    started = run(java.start(project, "java shop.Main"))
+    started = run(java.start(project, "java -cp target/classes:$CLASSPATH shop.Main"))
     assert (started.ok, started.reason) == (True, "GET / on port 8123 answered 204.")
     pins = "".join(run(java.pins(project)).split())
     assert "<artifactId>web</artifactId><version>1.0</version>" in pins

@@ -71,6 +71,8 @@ class Project:
     acceptance: the tester's, with any fixtures. They run in a process of their own, and each must pass and assert.
     existing: what a person supplied. Its fixtures are used, and its tests may skip.
     services: throwaway servers, which the code finds through REDIS_URL and DATABASE_URL.
+
+    Every path is checked, so make a project of thousands of files in a thread.
     """
 
     code: Files = field(default_factory=dict)

@@ -33,6 +33,15 @@ def heap() -> str:
     return f"-Xmx{channel.order()['limits']['memory_mb'] * 2 // 5}m"
 
 
+def add_target(folder: Path) -> None:
+    """Tests and start commands often reach into the folders that Maven would have filled."""
+    (target := folder / "target").unlink(missing_ok=True)
+    for name, sources in {"classes": MAIN, "test-classes": [channel.PROJECT / "src/test/resources"]}.items():
+        (target / name).mkdir(parents=True)
+        for source in filter(Path.is_dir, sources):
+            shutil.copytree(source, target / name, dirs_exist_ok=True)
+
+
 class Build:
     """Making one finds the libraries. Each step reports what is wrong, and raises `channel.Stop`."""
 
@@ -46,7 +55,8 @@ class Build:
         self.encoding = pom.properties.get("project.build.sourceEncoding", "").strip()
         # JUnit 5 is the runner's own, whatever version is asked for.
         wanted = [each for each in pom.dependencies() if not each.name.startswith("org.junit")]
-        tools = TOOLS + [JUNIT_4] * any(each.name == "junit:junit" for each in wanted)
+        tests = [(channel.PROJECT / path).read_bytes() for path in channel.given("tests")]
+        tools = TOOLS + [JUNIT_4] * any(re.search(rb"org\.junit\.[A-Z*]|junit\.framework", test) for test in tests)
         self.tools, lacking = java_maven.resolve([Dependency(name) for name in tools], {})
         if lacking:
             channel.broken(f"Java's tests need {', '.join(lacking)}. {MEND}, or add them to TUTTI_MAVEN_REPOSITORY.")
@@ -86,7 +96,10 @@ class Build:
 
     def _compile(self, name: str, paths: list[str], classpath: Iterable[Path], *options: str) -> None:
         if errors := self._errors(name, paths, classpath, *options):
-            channel.stop(sorted(errors, key=lambda error: error[0] != "missing_package")[:MOST_ERRORS])
+            missing = {error[1]: error for error in reversed(errors) if error[0] == "missing_package"}
+            channel.stop(
+                [*missing.values(), *(error for error in errors if error[0] != "missing_package")][:MOST_ERRORS]
+            )
 
     def _errors(self, name: str, paths: list[str], classpath: Iterable[Path], *options: str) -> list[Error]:
         sources = [channel.PROJECT / path for path in paths]
@@ -124,7 +137,7 @@ def _missing(name: str, file: str, line: int | None) -> Error:
     message = f"{name} is not among the libraries that pom.xml names and the sandbox has. Do without it, or name it "
     return (
         "missing_package",
-        f"{message}there and have the platform owner add it to TUTTI_MAVEN_REPOSITORY.",
+        f"{message}there and have the platform owner install it (from Debian, or in TUTTI_MAVEN_REPOSITORY).",
         file,
         line,
     )

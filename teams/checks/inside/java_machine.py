@@ -39,6 +39,7 @@ class Machine:
 
     def _start(self) -> subprocess.Popen[bytes]:
         folder = self._running.enter_context(children.fresh_start())
+        java_build.add_target(folder)
         self._answers, writing = os.pipe()
         self._running.callback(os.close, self._answers)
         options = [*java_build.QUICK, java_build.heap(), "-ea", f"-Djava.io.tmpdir={folder.parent / 'tmp'}"]

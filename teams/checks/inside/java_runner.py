@@ -54,8 +54,12 @@ def start() -> None:
         "CLASSPATH": java_build.joined([*java_build.MAIN, *build.main_libraries.values()]),
         "JAVA_TOOL_OPTIONS": f"{java_build.heap()} -Xlog:class+load:file=/tmp/.loaded-%p",
     }
-    ours = f"source: file:{java_build.MAIN[0]}".encode()
-    starting.service(environment, lambda: any(ours in log.read_bytes() for log in Path("/tmp").glob(".loaded-*")))
+    starting.service(environment, _loaded_the_code, java_build.add_target)
+
+
+def _loaded_the_code() -> bool:
+    logs = b"".join(log.read_bytes() for log in Path("/tmp").glob(".loaded-*"))
+    return bytes(java_build.MAIN[0]) in logs or b"/target/classes" in logs
 
 
 def _load(build: Build) -> None:

@@ -15,9 +15,13 @@ WAIT_SECONDS = 30
 LISTENING = "0A"
 
 
-def service(environment: dict[str, str], ran_the_code: Callable[[], bool]) -> None:
+def service(
+    environment: dict[str, str], ran_the_code: Callable[[], bool], prepare: Callable[[Path], None] | None = None
+) -> None:
     path = quote("/" + channel.given("path").lstrip("/"), safe="/?&=%")
     with children.fresh_start() as folder:
+        if prepare:
+            prepare(folder)
         taken = _ports()
         env = os.environ | {"PORT": "8000"} | environment
         process = subprocess.Popen(channel.given("command"), shell=True, cwd=folder, env=env)

@@ -7,6 +7,7 @@ import json
 import os
 import resource
 import select
+import shutil
 import signal
 import subprocess
 import sys
@@ -74,15 +75,16 @@ def _restrict(limits: dict[str, Any]) -> None:
 
 def _run(command: list[str], limits: dict[str, Any]) -> dict[str, Any]:
     (output, output_end), (report, report_end) = os.pipe(), os.pipe()
+    is_runner = bool(channel.order()["given"])  # any other command may be the project's own
     try:
         process = subprocess.Popen(
             command,
             cwd=channel.PROJECT,
-            env=os.environ | {"TUTTI_CHANNEL": str(report_end)},
+            env=os.environ | ({"TUTTI_CHANNEL": str(report_end)} if is_runner else {}),
             stdin=subprocess.DEVNULL,
             stdout=output_end,
             stderr=output_end,
-            pass_fds=[report_end],
+            pass_fds=[report_end] if is_runner else [],
             preexec_fn=lambda: _restrict(limits),
         )
     except OSError as error:
@@ -123,6 +125,9 @@ def _watch(command: int, received: dict[int, bytearray], limits: dict[str, Any])
             # The cheap figure counts shared pages once for each process, so the exact one confirms it.
             if _memory_kb(exact=False) > most and _memory_kb(exact=True) > most:
                 return None, f"it used more than {limits['memory_mb']} MB of memory"
+            # Before version 0.7, bubblewrap cannot give a folder a size.
+            if any(shutil.disk_usage(folder).used > limits["disk_mb"] * MB for folder in ("/tmp", "/dev/shm")):
+                return None, f"it wrote more than {limits['disk_mb']} MB"
 
 
 def _memory_kb(exact: bool) -> int:

@@ -60,7 +60,7 @@ def command(job: Path, mounts: Mapping[str, Path], limits: Limits) -> list[str]:
     line = []
     if os.geteuid() == 0:
         # Root under another name is still root: it owns /proc/sys and ignores the limit on processes. So an outer
-        # bubblewrap puts the folders where nobody can reach them, and the real one is started as nobody.
+        # bubblewrap puts the folders within reach of the user `nobody`, who then starts the real one.
         line += [bwrap, "--die-with-parent", "--dev-bind", "/", "/", "--tmpfs", "/tmp"]
         for number, (inside, source) in enumerate(binds.items()):
             binds[inside] = Path(f"/tmp/{number}")
@@ -68,11 +68,14 @@ def command(job: Path, mounts: Mapping[str, Path], limits: Limits) -> list[str]:
         line += ["--chdir", "/", "setpriv", "--reuid", NOBODY, "--regid", NOBODY, "--clear-groups"]
     line += [bwrap, "--unshare-all", "--unshare-user", "--uid", NOBODY, "--gid", NOBODY, "--cap-drop", "ALL"]
     line += ["--die-with-parent", "--new-session", "--as-pid-1", "--hostname", "sandbox"]
-    if b"--disable-userns" in subprocess.run([bwrap, "--help"], capture_output=True).stdout:
+    known = subprocess.run([bwrap, "--help"], capture_output=True).stdout  # Ubuntu 22.04's lacks two options
+    if b"--disable-userns" in known:
         line += ["--disable-userns"]
     line += ["--proc", "/proc", "--dev", "/dev"]
     for folder in "/tmp", "/dev/shm":
-        line += ["--size", str(limits.disk_mb * 2**20), "--tmpfs", folder]
+        if b"--size" in known:
+            line += ["--size", str(limits.disk_mb * 2**20)]
+        line += ["--tmpfs", folder]
     for link in links:
         line += ["--symlink", str(link.readlink()), str(link)]
     for inside, source in binds.items():

@@ -61,6 +61,7 @@ def _make(folder: Path) -> None:
             encoding="utf-8",
             errors="replace",
             cwd=scratch,
+            env=os.environ | {"PYTHONPATH": ""},  # pip would take what it finds there as installed
             timeout=900,
         )
         if done.returncode:

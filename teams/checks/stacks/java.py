@@ -1,6 +1,7 @@
 """Java 17 in Maven's layout, with JUnit 5 and JaCoCo. `stacks.Stack` says what each function does."""
 
 import os
+from asyncio import to_thread
 from collections.abc import Sequence
 from fnmatch import fnmatch
 from pathlib import Path
@@ -43,11 +44,11 @@ async def offered() -> dict[str, str]:
 
 async def check(project: Project, planned: Sequence[str] = ()) -> list[Problem]:
     missing = [path for path in planned if path not in project.files]
-    return _forbidden(project) or verdicts.problems(await _call("check", project, planned=missing))
+    return await to_thread(_forbidden, project) or verdicts.problems(await _call("check", project, planned=missing))
 
 
 async def run_tests(project: Project, limits: Limits | None = None) -> Report:
-    if found := _forbidden(project) or runners.absent(*_split(project), LAYOUT):
+    if found := await to_thread(lambda: _forbidden(project) or runners.absent(*_split(project), LAYOUT)):
         return verdicts.refusal(found)
     return verdicts.report(project, await _call("run_tests", project, limits))
 
@@ -91,5 +92,5 @@ def _mounts() -> dict[str, Path]:
 
 
 async def _call(action: str, project: Project, limits: Limits | None = None, **given: Any) -> Result:
-    code, tests = _split(project)
+    code, tests = await to_thread(_split, project)
     return await runners.call("java_runner", action, project, limits, _mounts(), code=code, tests=tests, **given)

@@ -1,5 +1,6 @@
 """Python with pytest. `stacks.Stack` says what each function does."""
 
+from asyncio import to_thread
 from collections.abc import Sequence
 from fnmatch import fnmatch
 from pathlib import PurePosixPath
@@ -12,7 +13,10 @@ from teams.checks.sandbox import Limits, Result
 from teams.checks.stacks import runners
 
 NAME = "python"
-LAYOUT = "Python modules go in the project's root or in src/, and pytest files in tests/, named test_*.py."
+LAYOUT = (
+    "Python modules go in the project's root or in src/, and pytest files in tests/, named test_*.py. "
+    "pytest's configuration is not read, and tests drive async code with asyncio.run."
+)
 PINS_FILE = "requirements.txt"
 STEERING = [
     *("conftest.py", "pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml", ".coveragerc"),
@@ -42,11 +46,11 @@ async def offered() -> dict[str, str]:
 
 async def check(project: Project, planned: Sequence[str] = ()) -> list[Problem]:
     missing = [path for path in planned if path not in project.files]
-    return _forbidden(project) or verdicts.problems(await _call("check", project, planned=missing))
+    return await to_thread(_forbidden, project) or verdicts.problems(await _call("check", project, planned=missing))
 
 
 async def run_tests(project: Project, limits: Limits | None = None) -> Report:
-    if found := _forbidden(project) or runners.absent(*_split(project), LAYOUT):
+    if found := await to_thread(lambda: _forbidden(project) or runners.absent(*_split(project), LAYOUT)):
         return verdicts.refusal(found)
     return verdicts.report(project, await _call("run_tests", project, limits))
 
@@ -75,5 +79,5 @@ def _split(project: Project) -> tuple[list[str], list[str]]:
 
 
 async def _call(action: str, project: Project, limits: Limits | None = None, **given: Any) -> Result:
-    code, tests = _split(project)
+    code, tests = await to_thread(_split, project)
     return await runners.call("python_runner", action, project, limits, code=code, tests=tests, **given)
