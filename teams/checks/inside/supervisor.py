@@ -60,7 +60,6 @@ def _restrict(limits: dict[str, Any]) -> None:
     channel.seal(False)
     with suppress(OSError):
         Path("/proc/self/oom_score_adj").write_text("1000")
-    os.nice(5)  # the platform's own work comes first
     for kind, value in {
         resource.RLIMIT_NPROC: limits["processes"],
         resource.RLIMIT_FSIZE: limits["disk_mb"] * MB,
