@@ -14,6 +14,7 @@ _markdown = MarkdownIt("commonmark").disable(["html_block", "lheading", "inline"
 _labelled = re.compile(r"(?i)(?:file|file ?name|path)\**\s*[:：](.+)")
 _bare = re.compile(r"[`\"']?[^\s`\"'()]*(\.[A-Za-z]\w*|/[\w.-]+)[`\"']?")
 _in_info = re.compile(r"(?:path|file|title)=(\S+)|[\s:](\S+\.\w+)$")
+_first_line = re.compile(r"(?:# *|// *)?FILE: *(.+)\n")
 _deletion = re.compile(r"(?m)^\**DELETE\**:(.+)$")
 
 
@@ -48,7 +49,10 @@ def read(reply: str) -> Reply:
             before = token.content.rpartition("\n")[2]
         elif token.type == "fence":
             language = re.split(r"[\s:]", token.info.strip())[0].lower()
-            found.blocks.append(Block(_name(before, token.info.strip()), language, token.content))
+            name, text = _name(before, token.info.strip()), token.content
+            if inside := _first_line.match(text):
+                name, text = name or inside[1], text[inside.end() :]
+            found.blocks.append(Block(name, language, text))
             before = ""
     return found
 

@@ -1,0 +1,361 @@
+"""The delivery process: its gates, loops, limits and reports."""
+
+import json
+import threading
+from datetime import timedelta
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pytest
+
+from agents.models import Agent
+from approvals.models import Channel
+from orchestration.models import Task
+from teams.checks.sandbox import packages
+from teams.models import TeamSettings
+from tenants import vault
+from tenants.models import Tenant
+from tests.support.client import statuses
+from tests.support.delivery import (
+    ACCEPTANCE,
+    ADD_TESTS,
+    AGAIN,
+    BLOCKED,
+    CODE,
+    DIAGNOSE,
+    DRAW,
+    MEND,
+    PLAN,
+    RESPECIFY,
+    RETEST,
+    SPECIFY,
+    TEST,
+    TOTAL,
+    Delivery,
+    cause,
+    code,
+    configure,
+    file,
+    plan,
+    script,
+    spec,
+    suite,
+)
+from tests.support.scripted import Error, Hold, Reply
+from tests.support.waiting import until
+
+pytestmark = pytest.mark.once
+
+WRONG = [code(f"return price + count + {number}") for number in range(4)]
+DISCOUNT = code("if count > 100:\n        return price * count - 5 - price // 2\n    return price * count")
+
+
+@pytest.fixture
+def webhook():
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            server.received.append(self.rfile.read(int(self.headers["Content-Length"])).decode())
+            self.send_response(200)
+            self.end_headers()
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.url, server.received = f"http://127.0.0.1:{server.server_port}/", []
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+def test_code_and_tests_are_written_at_the_same_time_and_bad_drafts_go_straight_back(api, model):
+    developer, tester = Hold(), Hold()
+    broken = code("return (").replace("FILE: shop.py", "FILE: `shop.py`")  # T1: read as the name
+    script(model, {CODE: Reply(developer, broken), MEND: code(), TEST: Reply(tester, suite("(")), AGAIN: suite(TOTAL)})
+    delivery = Delivery(api, context={"customer": "C-17"})
+    delivery.decide(delivery.approve(until="architecture"), comment="Prices are in cents.")
+    developer.reached(), tester.reached()
+    developer.release(), tester.release()
+    package = delivery.finish()
+
+    assert sorted(package) == [
+        *("README.md", "docs/architecture.md", "docs/specification.md", "requirements.txt", "shop.py"),
+        *(ACCEPTANCE, "tests/test_unit.py"),
+    ]
+    assert "shop.py:3" in model.asked(MEND)[0].prompt
+    assert f"{ACCEPTANCE}:5" in model.asked(AGAIN)[0].prompt
+    assert all(words in model.asked(CODE)[0].prompt for words in ("customer: C-17", "in cents", "flask"))
+    assert "code 1.1" not in delivery.versions()
+    after = {task["id"]: task["depends_on"] for task in delivery["tasks"]}
+    assert after["code-1"] == after["tests-1"] == ["architecture-gate-1"]
+    assert after["review-1"] == ["code-1", "tests-1"]
+    assert set(statuses(delivery.run).values()) == {"succeeded"}
+
+
+def test_a_rejection_at_each_gate_reaches_the_right_agent(api, model):
+    script(
+        model,
+        {
+            SPECIFY: spec("It is fast.", "It answers quickly, in 5 ms."),
+            MEND: code("return count * price"),
+            DIAGNOSE: cause("implementation"),
+        },
+    )
+    delivery = Delivery(api)
+    gate = delivery.next_gate()
+    assert gate["content"]["points"] == ['AC2 needs clarification: What figure does "fast" stand for?']
+    delivery.reject(gate, "Speed does not matter.")
+    delivery.reject(delivery.approve(until="architecture"), "Say more about rounding.")
+    delivery.reject(delivery.approve(until="release"), "Put the count first.")
+    assert "count * price" in delivery.finish()["shop.py"]
+    assert "Speed does not matter." in model.asked(RESPECIFY)[0].prompt
+    assert "Say more about rounding." in model.asked(PLAN)[1].prompt
+    assert "Put the count first." in model.asked(MEND)[0].prompt
+    assert [each["title"] for each in delivery.told("approval.requested")] == [
+        *("Approve spec 1.0", "Approve spec 1.1", "Approve design 1.0", "Approve design 1.1"),
+        *("Release code 1.0", "Release code 1.1"),
+    ]
+
+
+def test_blocked_twice_goes_to_a_person_with_alternatives(api, model):
+    script(model, {PLAN: [BLOCKED, BLOCKED, plan()]})
+    delivery = Delivery(api)
+    gate = delivery.approve()
+    assert "Sell one at a time." in gate["content"]["report"]
+    assert gate["content"]["report"] == delivery.content("feasibility 1.0").text
+    delivery.reject(gate, "Not today.")
+    delivery.next_gate()
+    assert delivery["status"] == "failed"
+    assert "Not today." in delivery["error"]
+
+    delivery.retry()
+    delivery.answer(delivery.next_gate(), direction="Take the first alternative.")
+    assert delivery.approve(until="architecture")["title"] == "Approve design 1.2"
+    assert ["first alternative" in call.prompt for call in model.asked(RESPECIFY)] == [False, True]
+
+
+def test_the_architects_errors_are_fed_back(api, model):
+    chart = "```mermaid\nflowchart LR\n{}\n```\n".format
+    talk = "```mermaid\nsequenceDiagram\nShop->>Shop: total\n```\n"
+    paths = {"/totals/{id}": {"get": {"responses": {"200": {"description": "It."}}}}}
+    paths["/totals/{id}"]["parameters"] = [{"name": "id", "in": "path", "required": True, "schema": {}}]
+    openapi = json.dumps({"openapi": "3.0.3", "info": {"title": "Totals", "version": "1"}, "paths": paths})
+    script(
+        model,
+        {
+            SPECIFY: spec(api=[{"call": "GET /totals/<order>", "behaviour": "The total."}]),
+            PLAN: [
+                plan(),
+                plan(start_command="run", unit_tests=["tests/conftest.py"]),
+                plan(start_command="run"),
+            ],
+            DRAW: chart("Shop") + talk + "```sql\nCREATE TABLE (\n```",
+            AGAIN: [chart("Till") + "```sql\nCREATE TABLE t (id int);\n```", f"{chart('Shop')}```json\n{openapi}\n```"],
+        },
+    )
+    shown = Delivery(api).approve(until="architecture")["content"]["architecture"]
+    assert all(part in shown for part in ("sequenceDiagram", "CREATE TABLE t", "/totals/{id}"))
+    assert "needs a `start_command`" in model.asked(PLAN)[1].prompt
+    assert "tests/conftest.py: This file would change" in model.asked(PLAN)[2].prompt
+    first, second = (call.prompt for call in model.asked(AGAIN))
+    assert "SQL: " in first
+    assert all(words in second for words in ("Till has no file", "component Shop is not in", "GET /totals/<order>"))
+
+
+def test_three_rounds_end_in_a_post_mortem_and_a_retry_gives_three_more(api, model):
+    script(
+        model, {CODE: [WRONG[0], WRONG[3]], MEND: [*WRONG[1:3], code()], DIAGNOSE: cause("implementation", "Multiply.")}
+    )
+    delivery = Delivery(api)
+    assert delivery.approve() is None
+    assert "still fail after 3 rounds" in delivery["error"]
+    assert [len(model.asked(ending)) for ending in (MEND, DIAGNOSE, CODE)] == [2, 1, 2]
+    rewrite = model.asked(CODE)[1].prompt
+    assert "Multiply." in rewrite
+    assert "def total" not in rewrite
+    for part in (
+        "| code-2 | fixing | design 1.0, ",
+        "test_ac1_total failed",
+        "assert 10 == 12",
+        "| development | 30 | 15 |",
+    ):
+        assert part in delivery["output"]
+    assert delivery.package() is None
+
+    calls = len(model.calls)
+    delivery.retry()
+    assert "price * count" in delivery.finish()["shop.py"]
+    assert len(model.calls) == calls + 1
+
+
+def test_a_wrong_test_is_revised_and_the_final_gate_shows_the_change(api, model):
+    script(
+        model,
+        {
+            TEST: suite("assert shop.total(4, 3) == 13"),
+            MEND: [code("return count * price"), code("return (count * price)")],
+            DIAGNOSE: cause("test", "AC1 says 12."),
+            RETEST: suite(TOTAL),
+        },
+    )
+    content = Delivery(api).approve(until="release")["content"]
+    assert content["points"] == ["The acceptance tests changed in tests 1.1."]
+    assert f"-    assert shop.total(4, 3) == 13\n+    {TOTAL}" in content["changes_to_tests"]
+    assert "AC1 says 12." in model.asked(RETEST)[0].prompt
+    assert "count * price" not in model.asked(RETEST)[0].prompt
+
+
+def test_a_person_breaks_a_circle_with_a_redesign_which_is_gated_again(api, model):
+    script(model, {CODE: [WRONG[0], code()], MEND: WRONG[0], PLAN: [plan(), plan(approach="Multiply.")]})
+    delivery = Delivery(api)
+    gate = delivery.approve()
+    assert len(delivery.told("test.report")) == 1  # the same code got no second chance
+    delivery.answer(gate, cause="architecture", advice="Plan to multiply.")
+    assert delivery.next_gate()["title"] == "Approve design 1.1"
+    assert "Plan to multiply." in model.asked(PLAN)[1].prompt
+    delivery.finish()
+    stale = {name for name, version in delivery.versions().items() if version["stale"]}
+    assert stale == {"code 1.0", "tests 1.0", "review 1.0", "test-report 1.0"}
+
+
+def test_each_shortfall_needs_a_recorded_waiver(team, api, model):
+    configure(team, review_rounds=1)
+    files = [{"path": f"{name}.py", "component": name, "interface": ""} for name in ("till", "shop")]
+    script(
+        model,
+        {
+            SPECIFY: spec("It pleases the eye."),
+            PLAN: plan(files=files),
+            DRAW: "```mermaid\nflowchart LR\ntill --> shop\n```\n```mermaid\nsequenceDiagram\ntill->>shop: total\n```",
+            "Write till.py.": file("till.py", "def ring(amount):\n    return amount - 5 if amount > 900 else amount"),
+            CODE: code("return till.ring(price * count)", before="import till"),
+            TEST: suite(TOTAL) + "\nUNTESTABLE AC2: It is a matter of taste.",
+            ADD_TESTS: suite("assert shop.total"),  # over a test that has passed
+        },
+    )
+    delivery = Delivery(api)
+    gate = delivery.approve()
+    assert gate["schema"]["required"] == ["AC2", "architecture", "mutation"]
+    assert "till.py:2" in gate["content"]["surviving_mutants"]
+    assert len(model.asked(MEND)) == 1
+    assert "tests 1.1" not in delivery.versions()
+    assert delivery.decide(gate, answer={"AC2": "Seen.", "architecture": "Fine.", "mutation": " "}).status_code == 400
+    delivery.answer(gate, AC2="Seen.", architecture="Fine.", mutation="A prototype.")
+    readme = delivery.finish()["README.md"]
+    for part in f"Waived by {team.admin.user.username}", "matter of taste", "A prototype.", "|  | untestable |":
+        assert part in readme
+
+
+def test_surviving_mutants_go_to_the_tester_for_two_rounds_at_most(api, model):
+    checks = ["shop.total(4, 200) > 0", "shop.total(4, 200) > 1", "shop.total(4, 200) == 793"]
+    added = [suite(f"assert {check}", path=f"tests/test_more_{number}.py") for number, check in enumerate(checks)]
+    script(model, {CODE: DISCOUNT, ADD_TESTS: added})
+    delivery = Delivery(api)
+    assert delivery.approve()["schema"]["required"] == ["mutation"]
+    assert ["no test runs this line" in call.prompt for call in model.asked(ADD_TESTS)] == [True, False]
+    scores = [delivery.content(f"mutation 1.{number}").json()["result"]["score"] for number in range(3)]
+    assert scores[0] < scores[2] < 85
+
+
+def test_mutation_after_delivery_records_debt(team, api, model):
+    with team.scope():
+        settings = TeamSettings.objects.values().get()
+    page = f"/admin/teams/teamsettings/{settings['id']}/change/"
+    form = {name: str(value) for name, value in settings.items()} | {"mutate_after_delivery": "on"}
+    assert team.person("approver").session.post(page, data=form).status_code in (403, 404)
+    assert "less than or equal to 100" in team.admin.session.post(page, data=form | {"mutation_target": 101}).text
+    assert team.admin.session.post(page, data=form).status_code == 302
+    script(model, {CODE: DISCOUNT})
+    delivery = Delivery(api)
+    assert delivery.finish()
+    assert list(delivery.versions())[-3:] == ["package 1.0", "mutation 1.0", "debt 1.0"]
+    assert "shop.py:4" in delivery.content("debt 1.0").text
+    assert not model.asked(ADD_TESTS)
+
+
+def test_a_phase_that_times_out_is_tried_once_more_then_goes_to_a_person(team, api, model):
+    configure(team, specification_time=timedelta(seconds=2))
+    hold = Hold()
+    script(model, {SPECIFY: Reply(hold, spec()), PLAN: [Error(400, "No."), plan()]})
+    delivery = Delivery(api)
+    gate = delivery.next_gate()
+    assert (gate["kind"], gate["task"], hold.arrivals) == ("time", "spec-1", 2)
+    hold.release()
+    delivery.answer(gate, minutes=5)
+    assert delivery.approve() is None
+    assert "HTTP 400: No." in delivery["error"]
+
+    delivery.retry()  # which reopens the tries that timed out
+    assert delivery.next_gate()["title"] == "Approve design 1.0"
+    assert len(model.asked(SPECIFY)) == 3
+
+
+def test_passing_the_whole_runs_limit_gives_a_report_and_an_offer_to_extend(team, api, model):
+    hold = Hold()
+    script(model, {PLAN: Reply(hold, plan())})
+    delivery = Delivery(api)
+    gate = delivery.next_gate()
+    with team.scope():  # as if its two hours were nearly over
+        Task.objects.filter(name="/allowance-1").update(spent=7198)
+    delivery.decide(gate)
+    gate = delivery.next_gate()
+    done, _, rest = gate["content"]["report"].partition("## Not done")
+    assert "Specification: [spec 1.0]" in done
+    assert all(words in rest for words in ("- Architecture", "- Package", "design-1 was cut short"))
+    delivery.reject(gate)
+    delivery.next_gate()
+    assert (delivery["status"], statuses(delivery.run)["design-1"]) == ("partial", "timed_out")
+    assert delivery["output"] == gate["content"]["report"]
+
+    delivery.retry()
+    until(lambda: statuses(api.read(delivery.run))["design-1"] == "running")
+    hold.release()
+    gate = delivery.next_gate()
+    with team.scope():
+        Task.objects.filter(name="/allowance-1").update(spent=7199.99)
+    delivery.decide(gate)
+    delivery.answer(delivery.next_gate(), minutes=30)
+    assert delivery.finish()
+    assert len(model.asked(SPECIFY)) == 1
+
+
+def test_a_broken_sandbox_pauses_the_run_and_costs_no_round_and_no_tokens(team, api, model, webhook):
+    """T5."""
+    script(model)
+    delivery = Delivery(api)
+    gate = delivery.approve(until="architecture")
+    Tenant.objects.filter(pk=team.tenant.pk).update(allowed_networks="127.0.0.1")
+    with team.scope():
+        Channel.objects.create(name="ops", url=vault.seal(webhook.url))
+    programs = packages.environment() / "bin"
+    hidden = programs.rename(programs.with_name("hidden"))
+    try:
+        delivery.decide(gate)
+        delivery.next_gate()
+        assert delivery["status"] == "paused"
+        assert "The sandbox does not work" in delivery["error"]
+        until(lambda: any("the sandbox does not work" in text for text in webhook.received))
+        fresh, calls = Delivery(api), len(model.calls)
+        fresh.next_gate()
+        assert (fresh["status"], len(model.calls)) == ("paused", calls)
+    finally:
+        hidden.rename(programs)
+    api.control(delivery.run, "resume")
+    assert delivery.finish()
+    assert len(model.calls) == calls
+
+
+def test_work_on_a_replaced_specification_is_not_delivered(api, model):
+    script(model)
+    first = Delivery(api)
+    gate = first.approve(until="release")
+    Delivery(api, project=first["project"]).next_gate()
+    first.decide(gate)
+    first.next_gate()
+    assert "Another run has replaced work in this project" in first["error"]
+    assert "package 1.0" not in first.versions()
+
+
+def test_a_missing_card_is_named(team, api, model):
+    with team.scope():
+        Agent.objects.filter(name="tester").update(enabled=False)
+    delivery = Delivery(api)
+    delivery.next_gate()
+    assert "needs enabled agents named tester" in delivery["error"]
+    assert not model.calls

@@ -1,0 +1,89 @@
+"""The documented example, with the worker killed in each phase."""
+
+import runpy
+from collections import Counter
+from contextlib import suppress
+
+import psutil
+import pytest
+
+from tests.support.delivery import FLASH_SALE, Delivery, share_sandbox
+from tests.support.scripted import Hold, Reply
+from tests.support.waiting import until
+
+reply_to = runpy.run_path(str(FLASH_SALE / "server.py"))["reply_to"]
+MID_CALL = [
+    "Revise the specification.",
+    "Write the documents.",
+    "Write shop/api.py.",
+    "test_ac6_a_rush_never_oversells failed",
+]
+MID_CHECK = ["review-1", "test-report-1", "mutation-1", "package-1"]
+
+
+@pytest.mark.timeout(400)
+def test_the_flash_sale_is_delivered_though_the_worker_dies_in_each_phase(own, model):
+    share_sandbox(own.home)
+    own.up("--workers", 1)
+    killed = []
+
+    def kill(when):
+        for worker in until(lambda: own.workers(busy=True) or own.workers(busy=False)):
+            with suppress(psutil.NoSuchProcess):
+                worker.kill()
+            # As if its lease had run out, which saves the test the wait.
+            own.sql("UPDATE orchestration_shift SET expires_at = renewed_at WHERE pid = ? RETURNING 1", worker.pid)
+            killed.append(when)
+
+    def reply(call):
+        for phrase in MID_CALL:
+            if phrase in call.prompt and phrase not in killed:
+                kill(phrase)
+                return Reply(Hold())
+        return reply_to(call.prompt)
+
+    def started(task):
+        return own.sql("SELECT 1 FROM orchestration_task WHERE name = ?", task)
+
+    model.script("", reply)
+    delivery = Delivery(own.client(), (FLASH_SALE / "requirement.md").read_text())
+    delivery.decide(delivery.approve(until="architecture"))
+    for task in MID_CHECK:
+        if task == "package-1":
+            delivery.decide(delivery.next_gate())
+        until(lambda task=task: started(task), 120)
+        kill(task)
+    package = delivery.finish()
+    assert sorted(killed) == sorted([*MID_CALL, *MID_CHECK])
+
+    versions = delivery.versions()
+    assert {name: each["stale"] or each["superseded"] for name, each in versions.items()} == {
+        **dict.fromkeys(["spec 1.0", "design 1.0", "code 1.0", "review 1.0", "code 1.1", "review 1.1"], True),
+        "test-report 1.0": True,
+        **dict.fromkeys(["spec 1.1", "design 1.1", "tests 1.0", "code 1.2", "review 1.2", "test-report 1.1"], False),
+        **dict.fromkeys(["mutation 1.0", "package 1.0"], False),
+    }
+    assert versions["code 1.2"]["id"] in versions["package 1.0"]["upstream"]
+    assert versions["test-report 1.0"]["id"] in versions["code 1.2"]["feedback"]
+    assert [each["version"] for each in delivery.told("design.blocked")] == ["design 1.0"]
+    [violation] = delivery.told("review.violation")
+    assert (violation["version"], violation["path"]) == ("review 1.0", "shop/api.py")
+    assert "Api calls Store" in violation["text"]
+    [bug] = delivery.told("test.bug")
+    assert bug["criteria"] == ["AC6"]
+    assert int(bug["detail"].partition("AssertionError: sold ")[2].split()[0]) > 5
+    assert [each["text"][:17] for each in delivery.told("test.report")] == ["5 of 6 acceptance", "6 of 6 acceptance"]
+    assert len(delivery.told("approval.requested")) == 4
+
+    assert "AND stock > 0" in package["shop/store.py"]
+    assert "flask==" in package["requirements.txt"]
+    assert "python -m flask --app shop.main run" in package["README.md"]
+    assert "`tests/test_acceptance.py::test_ac6_a_rush_never_oversells` | passed |" in package["README.md"]
+    assert "| fixing | 20 | 10 |" in delivery["output"]
+
+    # Only a call in flight is sent again. Each of the 13 replies is stored and paid for once.
+    assert delivery["usage"]["output_tokens"] == 13 * 5
+    assert max(Counter(call.prompt for call in model.calls).values()) == 2
+    assert own.sql("SELECT attempt FROM orchestration_task WHERE name = 'mutation-1'") == [(2,)]
+    assert not any("class Store" in call.prompt for call in model.asked("Write the acceptance tests."))
+    assert not any("threading.Barrier" in call.prompt for call in model.calls)
