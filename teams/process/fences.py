@@ -13,7 +13,7 @@ from teams.checks.projects import BadFiles, clean_path
 _markdown = MarkdownIt("commonmark").disable(["html_block", "lheading", "inline"])
 _labelled = re.compile(r"(?i)(?:file|file ?name|path)\**\s*[:：](.+)")
 _bare = re.compile(r"[`\"']?[^\s`\"'()]*(\.[A-Za-z]\w*|/[\w.-]+)[`\"']?")
-_in_info = re.compile(r"(?:path|file|title)=(\S+)|[\s:](\S+\.\w+)$")
+_in_info = re.compile(r"(?:path|file|title)=(\S+)|[\s:]([^\s=]+\.\w+)$")
 _first_line = re.compile(r"(?:# *|// *)?FILE: *(.+)\n")
 _deletion = re.compile(r"(?m)^\**DELETE\**:(.+)$")
 
