@@ -43,6 +43,16 @@ UNFOLD = {
                     _item("Agents", "smart_toy", "admin:agents_agent_changelist", ADMIN),
                     _item("Presets", "bookmark", "admin:orchestration_preset_changelist", ADMIN),
                     _item("Routing rules", "alt_route", "admin:orchestration_routingrule_changelist", ADMIN),
+                    _item("Team settings", "tune", "admin:teams_teamsettings_changelist", ADMIN),
+                    _item("Notes", "sticky_note_2", "admin:agents_note_changelist", ADMIN),
+                ],
+            },
+            {
+                "title": "Models and cost",
+                "items": [
+                    _item("Providers", "cloud", "admin:agents_provider_changelist", ADMIN),
+                    _item("Budgets", "savings", "admin:agents_budget_changelist", ADMIN),
+                    _item("Ledger", "payments", "admin:agents_call_changelist", ADMIN),
                 ],
             },
             {
@@ -76,6 +86,9 @@ UNFOLD = {
                 "items": [
                     _item("Tenants", "apartment", "admin:tenants_tenant_changelist", OWNER),
                     _item("Users", "person", "admin:auth_user_changelist", OWNER),
+                    _item("Prices", "sell", "admin:agents_platformprice_changelist", OWNER),
+                    _item("Model grants", "approval", "admin:agents_platformgrant_changelist", OWNER),
+                    _item("Python agent grants", "terminal", "admin:agents_pythongrant_changelist", OWNER),
                 ],
             },
         ]
