@@ -33,7 +33,7 @@ class ApprovalAdmin(ReadOnlyAdmin):
     show_full_result_count = False
     fields = [
         *("heading", "state", "kind", "run", "task", "started_by", "created_at", "expires_at"),
-        *("decided_by", "decided_at", "comment", "all_votes", "shown", "proposed", "answered", "digest"),
+        *("decided_by", "decided_at", "comment", "all_votes", "shown", "proposed", "answered", "its_digest"),
     ]
     actions = ["approve", "reject", "ask_again"]
 
@@ -128,6 +128,10 @@ class ApprovalAdmin(ReadOnlyAdmin):
             for vote in approval.votes.all()
         )
         return format_html_join("", "<p>{} {} revision {}. {}</p>", votes) or "None"
+
+    @admin.display(description="Digest")
+    def its_digest(self, approval: Approval) -> str:
+        return format_html('<pre class="exact">{}</pre>', approval.digest)
 
     @admin.display(description="Content")
     def shown(self, approval: Approval) -> str:

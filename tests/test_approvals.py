@@ -332,14 +332,14 @@ def test_many_expired_gates_are_asked_again_at_once(team, api, model):
     assert [api.wait(run)["status"] for run in runs] == ["succeeded"] * 3
 
 
-def test_the_socket_pushes_requests_and_takes_decisions(new_team):
+def test_the_socket_pushes_requests_and_takes_decisions(new_team, model):
     team, outsider = new_team(), new_team().admin.api
     api, approver = team.admin.api, team.person("approver").api
     set_policy(team, "task", quorum=2)
     run, gate = held(api)
     with approver.socket("/ws/approvals/") as socket, outsider.socket("/ws/approvals/") as outside:
         assert receive(socket) == {"type": "approval.requested", "approval": gate}
-        _, live = held(api, approval=True, context={"large": 1e22})
+        _, live = held_refund(api, model, REFUND | {"amount": 1e22})  # PostgreSQL makes it a huge whole number
         assert receive(socket)["approval"]["id"] == live["id"]
         decision = json.dumps({"type": "decision", "approval": gate["id"], "decision": "approve"})
         outside.send(decision)

@@ -8,7 +8,9 @@ import pytest
 from agents.runtime import Question
 from approvals import actions
 from approvals.models import Policy
+from tenants.sites import site as admin_site
 from tests.support.client import task
+from tests.support.people import owner_session
 from tests.test_approvals import REFUND, decide, expire, gates, held, held_refund, read, refunds, set_policy
 
 APPROVALS = "/admin/approvals/approval/"
@@ -68,12 +70,16 @@ def test_the_inbox_and_every_pages_count_are_the_tenants_own(new_team):
 
 
 @pytest.mark.once
-def test_every_link_in_the_sidebar_opens_for_whoever_sees_it(team):
-    for person in team.admin, team.person("viewer"):
-        menu = person.session.get("/").text.partition('id="nav-sidebar-apps"')[2].partition("</nav>")[0]
-        links = re.findall(r'<li>\s*<a href="([^"]+)"', menu)
-        assert "/approvals/" in links
-        assert {link: person.session.get(link).status_code for link in links} == dict.fromkeys(links, 200)
+def test_the_sidebar_has_every_page_and_each_opens_for_whoever_sees_it(site, team):
+    def links(session):
+        menu = session.get("/admin/password_change/").text.partition('id="nav-sidebar-apps"')[2].partition("</nav>")[0]
+        found = re.findall(r'<li>\s*<a href="([^"]+)"', menu)
+        assert {link: session.get(link).status_code for link in found} == dict.fromkeys(found, 200)
+        return set(found)
+
+    assert "/approvals/" in links(team.person("viewer").session)
+    lists = {f"/admin/{model._meta.app_label}/{model._meta.model_name}/" for model in admin_site._registry}
+    assert lists - links(team.admin.session) - links(owner_session(site.url)) == {APPROVALS}  # the inbox leads there
 
 
 def test_a_held_run_is_started_approved_and_followed_up_from_the_console(team, api, model):
@@ -112,7 +118,10 @@ def test_content_of_any_shape_is_shown_and_stays_text(team):
     markup, links = "<img src=x>", [{"text": "The design", "path": "/projects/?a=1&b=2"}]
     content = {"points": [f"No tests {markup}"], "links": links, "arguments": {"items": "5\u202e", "n": 5}}
     content |= {"results": "not a list", markup: {"items": [{"a": [[[{"deep": markup}]]]}, None]}}
+    content |= {"report": f"## Findings\n\n{markup}", "failures": "in __init__"}
     shown = page(team.admin, asked(team, markup, content))
+    assert "<h2>Findings</h2>" in shown
+    assert '<span class="verbatim">in __init__</span>' in shown
     assert markup not in shown
     assert re.search(r'class="notice point.*\s*<p class="verbatim">No tests &lt;img', shown)
     assert 'href="/projects/?a=1&amp;b=2"' in shown

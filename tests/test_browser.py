@@ -279,6 +279,8 @@ def test_a_runs_page_follows_its_budget_and_its_gate(new_page, team, api, model)
     model.script("do a", Reply("Done.", usage={"prompt_tokens": 8000, "completion_tokens": 9000}))
     run = api.run(tasks=[task("a")], approval=True, max_tokens=20)
     page = watch(new_page(team.admin), run)
+    button(page, "Resume").click()  # spends no more than was allowed
+    expect(page.locator("#activity li", has_text="0 of 20 tokens")).to_have_count(2)
     page.get_by_label("New budget").fill("20000")
     button(page, "Raise and resume").click()
     expect(page.locator("#notices")).to_contain_text("17,000 of 20,000 tokens")

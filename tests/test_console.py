@@ -6,7 +6,9 @@ from itertools import combinations
 
 import httpx2
 import pytest
+from django.db import transaction
 
+from orchestration import events, transitions
 from orchestration.console import layout, markdown
 from orchestration.models import Preset, Run, Shift
 from tenants import access, actions
@@ -228,3 +230,19 @@ def test_tasks_are_drawn_apart_and_after_their_inputs(width):
     for a, b in combinations(boxes.values(), 2):
         assert a.right < b.x or b.right < a.x or abs(a.y - b.y) > a.height
     assert all(box.right < picture.width and box.y + box.height < picture.height < 480 for box in boxes.values())
+
+
+@pytest.mark.once
+def test_a_tasks_timeline_says_what_its_agent_looked_up_and_reused(team, api):
+    run = api.run(tasks=[task("a")])
+    passage = {"document": "returns.md", "place": "page 2", "text": "<b>Thirty</b> days"}
+    with team.scope(), transaction.atomic():
+        row = transitions.lock(run["id"])
+        events.add(row, "agent.knowledge", {"passages": [passage]}, "a")
+        events.add(row, "agent.knowledge", {"passages": []}, "a")
+        events.add(row, "agent.cached", {"agent": "assistant"}, "a")
+        events.add(row, "agent.tool", {"tool": "t", "arguments": "{<b>", "ok": False, "result": "<b>Bad"}, "a")
+    page = team.admin.session.get(f"/runs/{run['id']}/").text
+    for words in "Found 1 passage", "page 2: &lt;b&gt;Thirty", "found nothing", "cached reply", "No result from":
+        assert words in page
+    assert "<b>" not in page

@@ -6,6 +6,7 @@ from uuid import UUID
 from django import forms
 from django.contrib import messages
 from django.core.paginator import Paginator
+from django.db.models.functions import Left
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.cache import never_cache
@@ -16,6 +17,7 @@ from approvals.models import WHOLE_RUN, Approval
 from orchestration.actions import deciding
 from orchestration.console import pages
 from orchestration.console.ballots import BallotForm
+from orchestration.models import Run
 from tenants.access import Caller
 from tenants.errors import Forbidden, Invalid, NotFound
 from tenants.middleware import caller_of
@@ -23,6 +25,7 @@ from tenants.models import Role
 
 PAGE = 50
 RECENT = 10
+OPENING = 5000  # characters of the run's input
 Status = Approval.Status
 
 
@@ -82,6 +85,8 @@ def approval(request: HttpRequest, approval_id: UUID) -> HttpResponse:
         "unsent": sent if overtaken else None,
         "cannot_decide": _objection(caller, shown, approves=False),
         "cannot_approve": _objection(caller, shown, approves=True),
+        "opening": Run.objects.filter(pk=shown.run_id).values_list(Left("input", OPENING + 1), flat=True).first(),
+        "opening_length": OPENING,
         "whole_run": shown.kind == WHOLE_RUN,
     }
     status = 409 if overtaken else 400 if form.errors else 200

@@ -14,6 +14,8 @@ from django.utils.text import Truncator
 from approvals.models import Approval
 
 DEEPEST = 4  # levels of nesting drawn as lists; below that, indented JSON is easier to read
+# A heading, a fenced block or a table. Other text, such as a traceback, would be garbled if it were read as Markdown.
+MARKDOWN = re.compile(r"^(#{1,6} \S|```|\| ?:?-{3})", re.MULTILINE)
 INVISIBLE = {"Cc", "Cf", "Zl", "Zp"}
 
 
@@ -53,16 +55,27 @@ class Change:
 
 
 def sort(content: dict[str, Any]) -> dict[str, Any]:
-    """The known parts under their own names, and the others under `rest`."""
-    known, rest = {}, {}
+    """The known parts under their own names, texts in Markdown under `documents`, and the others under `rest`."""
+    known, documents, rest = {}, [], {}
     for name, value in content.items():
         try:
             known[name] = SHAPES[name].validate_python(value)
         except (KeyError, pydantic.ValidationError):
-            rest[name] = value
+            if isinstance(value, str) and MARKDOWN.search(value):
+                documents.append((name, value))
+            else:
+                rest[name] = value
     if "arguments" in known:
         known["arguments"] = list(known["arguments"].items())  # a key named "items" would hide the method
-    return known | {"rest": rest}
+    return known | {"documents": documents, "rest": rest}
+
+
+def is_call(approval: Approval) -> bool:
+    """Whether the proposal is a part of a tool's arguments, so that showing those shows it too."""
+    match approval.content.get("arguments"), approval.proposal, approval.answer:
+        case dict(arguments), dict(proposal), dict():
+            return arguments == arguments | proposal
+    return False
 
 
 def changes(approval: Approval) -> list[Change]:
@@ -70,6 +83,8 @@ def changes(approval: Approval) -> list[Change]:
     before, after = approval.proposal, approval.answer
     if before is None:
         return []
+    if is_call(approval):  # with the fixed arguments, which nobody can edit
+        before, after = approval.content["arguments"], approval.content["arguments"] | after
     if not (isinstance(before, dict) and isinstance(after, dict)):
         before, after = {"answer": before}, {"answer": after}
     return [
@@ -98,7 +113,8 @@ def _plain(value: Any) -> str:
 
 
 def legible(value: Any, depth: int = 0) -> SafeString:
-    if not (value and isinstance(value, dict | list)):
+    numbers = isinstance(value, list) and all(isinstance(each, int | float) for each in value)
+    if numbers or not (value and isinstance(value, dict | list)):
         return format_html('<span class="verbatim">{}</span>', _plain(value))
     if depth >= DEEPEST:
         return format_html('<pre class="exact">{}</pre>', exact(value))

@@ -73,7 +73,8 @@ def ago(moment: datetime) -> str:
 
 @register.inclusion_tag("console/approvals/content.html")
 def under_review(approval: Approval) -> dict[str, Any]:
-    return {"approval": approval, "content": review.sort(approval.content), "changes": review.changes(approval)}
+    shown = {"content": review.sort(approval.content), "changes": review.changes(approval)}
+    return {"approval": approval, "is_call": review.is_call(approval), **shown}
 
 
 @register.inclusion_tag("console/parts/tenant.html", takes_context=True)
