@@ -24,7 +24,8 @@ from teams.process import fences
 from tenants.errors import Refused
 
 SERVICES = Path(__file__).with_name("delivery_services")
-PLAIN = "Reply with the code. Give each file as a line `FILE: ` with its path, then its content in a fenced block."
+AS_ONE_BLOCK = "Reply with the whole module in one fenced block."
+AS_FILES = "Reply with the code. Give each file as a line `FILE: ` with its path, then its content in a fenced block."
 TEAM, ONE_CALL = "team", "one call"
 
 
@@ -32,8 +33,8 @@ TEAM, ONE_CALL = "team", "one call"
 class Problem:
     name: str
     requirement: str
-    main_file: str
     hidden_tests: str
+    only_file: str = ""
 
 
 @dataclass(frozen=True)
@@ -61,10 +62,10 @@ def human_eval(count: int) -> list[Problem]:
         Problem(
             each["task_id"],
             f"Write the Python module solution.py, which completes this:\n\n{fences.block(each['prompt'].strip())}",
-            "solution.py",
             # Some checks use a helper that the problem's own text defines, or call the function by its name.
             f"{each['prompt']}\nfrom solution import {each['entry_point']}\n{each['test']}\n\n"
             f"def test_hidden():\n    check({each['entry_point']})\n",
+            "solution.py",
         )
         for each in problems[:count]
     ]
@@ -75,7 +76,6 @@ def services(count: int) -> list[Problem]:
         Problem(
             folder.name,
             (folder / "requirement.md").read_text("utf-8"),
-            "app.py",
             (folder / "hidden_tests.py").read_text("utf-8"),
         )
         for folder in sorted(path.parent for path in SERVICES.glob("*/requirement.md"))[:count]
@@ -102,9 +102,16 @@ def by_team(site: Site, problem: Problem, extensions: int) -> Row:
 
 def by_one_call(site: Site, problem: Problem) -> Row:
     """A plain call counts as delivering whatever code it gives."""
-    outcome = site.run(f"{problem.requirement}\n\n{PLAIN}", narrate, workflow="chat")
+    form = AS_ONE_BLOCK if problem.only_file else AS_FILES
+    outcome = site.run(f"{problem.requirement}\n\n{form}", narrate, workflow="chat")
+    reply = fences.read(outcome.run["output"] or "")
     try:
-        files = clean_files(fences.read(outcome.run["output"] or "").files(default=problem.main_file))
+        if problem.only_file:  # as leniently as can be, so that the team is not flattered
+            blocks = [block.text for block in reply.blocks] or [outcome.run["output"] or ""]
+            code = max(blocks, key=lambda text: ("def " in text, len(text)))
+            files = {problem.only_file: code.encode()} if code else {}
+        else:
+            files = clean_files(reply.files(default="app.py"))
     except Refused:
         files = {}
     return _judged(site, problem, ONE_CALL, outcome, files)

@@ -1,6 +1,7 @@
 """An installation of its own, used through its commands and its API with nobody at the gates."""
 
 import os
+import signal
 import socket
 import subprocess
 import sys
@@ -73,6 +74,7 @@ def installation(home: Path, **settings: str) -> Iterator[Site]:
     env |= {"TUTTI_HOME": str(home), **settings}
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that `up` is stopped too
     up = subprocess.Popen([*MANAGE, "up", "--port", str(port)], env=env, stdout=sys.stderr)
     try:
         with httpx2.Client(base_url=f"http://127.0.0.1:{port}/api/v1/", timeout=60, trust_env=False) as api:

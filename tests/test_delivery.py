@@ -97,9 +97,12 @@ def test_a_rejection_at_each_gate_reaches_the_right_agent(api, model):
             DIAGNOSE: cause("implementation"),
         },
     )
-    delivery = Delivery(api)
+    delivery = Delivery(api, "Offer total(price, count) and with_tax(amount).")
     gate = delivery.next_gate()
-    assert gate["content"]["points"] == ['AC2 needs clarification: What figure does "fast" stand for?']
+    assert gate["content"]["points"] == [
+        'AC2 needs clarification: What figure does "fast" stand for?',
+        "The requirement names with_tax, and the specification does not.",
+    ]
     delivery.reject(gate, "Speed does not matter.")
     delivery.reject(delivery.approve(until="architecture"), "Say more about rounding.")
     delivery.reject(delivery.approve(until="release"), "Put the count first.")

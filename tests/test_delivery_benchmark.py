@@ -30,7 +30,7 @@ def test_it_finds_a_delivery_that_fails_the_hidden_tests(own, model):
         "Write solution.py.": solution("len(numbers) > 0"),
         UNIT: file("tests/test_unit.py", check),
         TEST: file(ACCEPTANCE, check),
-        benchmark.PLAIN: solution(RIGHT),
+        benchmark.AS_ONE_BLOCK: solution(RIGHT),
     }
     script(model, replies)
     command = [sys.executable, "-m", "benchmarks.delivery", "--problems=1", "--services=0", f"--home={own.home}"]

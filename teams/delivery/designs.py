@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, Field, ValidationInfo, model_validator
+from pydantic import AfterValidator, BaseModel, Field, ValidationInfo, WithJsonSchema, model_validator
 
 from artifacts import trees
 from artifacts.contents import Content
@@ -31,7 +31,9 @@ def _safe(name: str) -> str:
     return path
 
 
-Path = Annotated[str, AfterValidator(_safe)]
+# The pattern only steers servers that hold a model to the schema. A small model writes /path/to/file without it.
+RELATIVE = WithJsonSchema({"type": "string", "pattern": "^[A-Za-z0-9_.][A-Za-z0-9_./-]*$"})
+Path = Annotated[str, AfterValidator(_safe), RELATIVE]
 
 
 class File(BaseModel):

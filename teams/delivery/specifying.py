@@ -9,6 +9,8 @@ from teams.delivery.specs import Specification
 from teams.process.outputs import Made
 from teams.process.team import Team
 
+SEARCHED = 50_000  # characters, as the search runs on the event loop
+
 
 async def approved_spec(
     team: Team, earlier: Made[Specification] | None = None, objection: str = "", feedback: Sequence[Made[Any]] = ()
@@ -16,7 +18,10 @@ async def approved_spec(
     objections = [objection] if objection else []
     while True:
         spec = await _write(team, earlier, objections, feedback)
-        content = {"points": spec.value.questions, "specification": spec.value.markdown(), "links": [spec.version.link]}
+        points = spec.value.questions
+        if absent := spec.value.leaves_out(team.run.row.input[:SEARCHED]):
+            points.append(f"The requirement names {', '.join(absent[:10])}, and the specification does not.")
+        content = {"points": points, "specification": spec.value.markdown(), "links": [spec.version.link]}
         if objections:
             content["revised_because"] = objections[-1]
         question = Question("specification", f"Approve {spec.version.name}", content)

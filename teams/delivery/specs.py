@@ -15,6 +15,8 @@ VAGUE = re.compile(
     r"|快速|很快|迅速|尽快|高性能|高并发|高可用|稳定|易用|友好|及时"
 )
 ROUTE = re.compile(r"`?(GET|POST|PUT|PATCH|DELETE|HEAD|OPTIONS) +(/[^\s?`]*)")
+# A called name with an underscore or a capital inside it, or the path of a route.
+NAMED = re.compile(r"\b([a-z][a-z0-9]*[_A-Z]\w*)\(|\b(?:GET|POST|PUT|PATCH|DELETE) +(/[\w/-]*)", re.ASCII)
 
 Words = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 
@@ -39,7 +41,7 @@ class Criterion(BaseModel):
 
 
 class Operation(BaseModel):
-    call: Words = Field(description="A method and path such as `POST /orders`, or a function's signature.")
+    call: Words = Field(description="A function's signature, or an HTTP method, a space and a path.")
     behaviour: Words = Field(description="Its input, its result and its errors.")
 
 
@@ -64,6 +66,11 @@ class Specification(Output):
     @property
     def questions(self) -> list[str]:
         return [f"{each.id} needs clarification: {each.question}" for each in self.criteria if each.question.strip()]
+
+    def leaves_out(self, requirement: str) -> list[str]:
+        """The functions and routes that the requirement names, and this does not."""
+        text = self.markdown()
+        return [name for name in dict.fromkeys(map("".join, NAMED.findall(requirement))) if name not in text]
 
     def markdown(self) -> str:
         return documents.render("specification", spec=self)
