@@ -28,8 +28,8 @@ async def deliver(team: Team) -> str:
     spec = await specifying.approved_spec(team)
     basis = await designing.approved_design(team, spec)
     build = await building.code_and_tests(team, basis)
+    fixes = FixLoop(team)
     while True:
-        fixes = FixLoop(team)
         proof = await fixes.prove(build)
         if not team.rules.mutate_after_delivery:
             proof = await mutating.harden(team, proof, fixes)
@@ -38,6 +38,7 @@ async def deliver(team: Team) -> str:
             break
         cause = await causes.of_rejection(team, proof, decision)
         build = await causes.remedy(team, proof.build, cause)
+        fixes.rounds = 0  # a person has asked for new work
     result = await releasing.package(team, proof, decision)
     if team.rules.mutate_after_delivery:
         result += await mutating.record_debt(team, proof)

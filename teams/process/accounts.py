@@ -48,16 +48,11 @@ class Filed(BaseModel):
 class Entry:
     task: Task
     phase: str
-    made: Version | None
+    inputs: list[str]
 
     @property
     def done(self) -> bool:
         return self.task.status == TaskStatus.SUCCEEDED
-
-    @property
-    def inputs(self) -> str:
-        sources = [*self.made.upstream.all(), *self.made.feedback.all()] if self.made else []
-        return ", ".join(map(str, sources)) or ("the requirement" if self.made else "")
 
     @property
     def outcome(self) -> str:
@@ -117,8 +112,5 @@ def _compose(run: Run, template: str, facts: Callable[[Run], dict[str, Any]]) ->
 
 def _entries(run: Run) -> list[Entry]:
     tasks = {task.name: task for task in Task.objects.filter(run=run).exclude(name__contains="/")}
-    made = {version.step: version for version in Version.objects.filter(run_id=run.id)}
     started = Event.objects.filter(run=run, type=PHASE_START).order_by("seq").values_list("data", flat=True)
-    return [
-        Entry(tasks[each["task"]], each["phase"], made.get(each["task"])) for each in started if each["task"] in tasks
-    ]
+    return [Entry(tasks[each["task"]], each["phase"], each["inputs"]) for each in started if each["task"] in tasks]

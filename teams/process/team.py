@@ -92,7 +92,7 @@ class Team:
         async def task(attempt: Attempt) -> str:
             return orjson.loads(await self._in_time(name, phase, one_try))["summary"]
 
-        await self._task(name, task, title, phase, agent)
+        await self._task(name, task, title, phase, agent, [each.version.name for each in (*upstream, *feedback)])
         tries = (self.run.state(f"{name}/try-{number}") for number in count(1))
         kept = orjson.loads(next(each for each in tries if each.status == TaskStatus.SUCCEEDED).output)
         return Made(Saved(**kept["version"]), contract.model_validate(kept["value"]))
@@ -134,12 +134,15 @@ class Team:
         self._counts[kind] += 1
         return f"{kind}-{self._counts[kind]}"
 
-    async def _task(self, name: str, body: Body, title: str, phase: Phase, agent: str = COORDINATOR) -> str:
+    async def _task(
+        self, name: str, body: Body, title: str, phase: Phase, agent: str = COORDINATOR, inputs: Sequence[str] = ()
+    ) -> str:
         if not self.run.state(name).attempt:
-            await self.run.transact(partial(self._list, name=name, title=title, phase=phase, agent=agent))
+            told = {"phase": phase, "task": name, "inputs": inputs, "text": f"{phase.capitalize()}: {title}"}
+            await self.run.transact(partial(self._list, name=name, title=title, agent=agent, told=told))
         return await self.run.step(name, body, agent=agent, phase=phase)
 
-    def _list(self, row: Run, name: str, title: str, phase: Phase, agent: str) -> None:
+    def _list(self, row: Run, name: str, title: str, agent: str, told: dict[str, Any]) -> None:
         """Add a task to the run's plan, after those that ended last."""
         plan: Plan = row.plan or []
         if any(task["id"] == name for task in plan):
@@ -150,7 +153,7 @@ class Team:
         task = Assigned(id=name, agent=agent, capabilities=[], instruction=title, depends_on=last, approval=False)
         row.plan = [*plan, task]
         row.save(update_fields=["plan"])
-        events.add(row, PHASE_START, {"phase": phase, "task": name, "text": f"{phase.capitalize()}: {title}"})
+        events.add(row, PHASE_START, told)
 
     async def _in_time(self, name: str, phase: Phase, body: Body) -> str:
         """Each try finds the steps that those before it finished."""
