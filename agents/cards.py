@@ -2,7 +2,8 @@
 
 import uuid
 from dataclasses import asdict, dataclass, fields
-from functools import lru_cache
+from functools import cached_property, lru_cache
+from typing import Any
 
 import orjson
 from django.db import transaction
@@ -56,7 +57,16 @@ def current() -> tuple[Roster, Cards]:
     return roster, {card.name: card for card in cards}
 
 
+@dataclass(frozen=True)
+class StoredRoster:
+    rows: list[dict[str, Any]]
+
+    @cached_property
+    def frozen(self) -> Cards:
+        return {card["name"]: Card(**card) for card in self.rows}
+
+
 @lru_cache(maxsize=256)
-def of_roster(tenant_id: uuid.UUID, roster_id: uuid.UUID) -> Cards:
+def of_roster(tenant_id: uuid.UUID, roster_id: uuid.UUID) -> StoredRoster:
     with scope.tenant(tenant_id):
-        return {card["name"]: Card(**card) for card in Roster.objects.get(pk=roster_id).cards}
+        return StoredRoster(Roster.objects.get(pk=roster_id).cards)

@@ -19,7 +19,8 @@ def without_reasoning(text: str) -> str:
     reasoning, closed, answer = text.partition(CLOSE)
     if not closed:
         return "" if opened else text
-    talks_about_the_tag = OPEN in reasoning or reasoning.endswith("`") or reasoning.count("```") % 2
+    in_a_sentence = reasoning.endswith(" ") and re.match(r"[.,]? +[a-z]", answer)
+    talks_about_the_tag = in_a_sentence or OPEN in reasoning or reasoning.endswith("`") or reasoning.count("```") % 2
     return text if talks_about_the_tag and not opened else answer.lstrip()
 
 

@@ -105,7 +105,7 @@ async def stream(run_id: UUID, request: Request, caller: Caller) -> Response:
                 await asyncio.wait([coming, refused], timeout=KEEP_ALIVE_SECONDS, return_when=asyncio.FIRST_COMPLETED)
                 if not coming.done():
                     yield b": waiting\n\n"  # or a proxy would close a quiet stream
-                elif page := coming.result():
+                elif not isinstance(coming.exception(), watcher.Closing) and (page := coming.result()):
                     yield b"".join(map(_server_sent, page))
                     coming = asyncio.ensure_future(anext(pages, None))
                 else:

@@ -89,7 +89,8 @@ async def perform(run: LiveRun, request: Assignment, task: Assigned, findings: l
             run.mark(name, TaskStatus.PENDING, agent=agent)
         assignment = replace(assignment, instruction=decision.answer["instruction"])
     runtime = TaskRuntime(run, name, agent=agent, phase="tasks", timeout=run.options.task_timeout)
-    await answering.answer(runtime, run.cards, agent, assignment)
+    async with run.room_for(len(assignment.input) + sum(len(each.output) for each in findings)):
+        await answering.answer(runtime, run.cards, agent, assignment)
 
 
 def _before_task(name: str, agent: str, assignment: Assignment) -> Question:

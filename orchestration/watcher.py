@@ -18,14 +18,27 @@ log = logging.getLogger(__name__)
 Condition = Callable[[sql.Mark], bool]
 
 
+class Closing(ConnectionError):
+    """The process is stopping. Its clients resume elsewhere, from their cursors."""
+
+
 class Watcher:
     def __init__(self) -> None:
         self._waits: dict[UUID, dict[asyncio.Future[sql.Mark], Condition]] = {}
         self._changed: set[UUID] = set()
         self._nudged = asyncio.Event()
+        self._closing = False
+
+    def close(self) -> None:
+        self._closing = True
+        for waits in self._waits.values():
+            for future in waits:
+                database.settle(future, Closing())
 
     async def until(self, run_id: UUID, condition: Condition) -> sql.Mark:
         """The caller has checked that the run is its tenant's."""
+        if self._closing:
+            raise Closing
         future: asyncio.Future[sql.Mark] = asyncio.get_running_loop().create_future()
         waits = self._waits.setdefault(run_id, {})
         waits[future] = condition
@@ -104,7 +117,7 @@ _read_page = database.Grouped(_pages)
 
 async def settled(run_id: UUID, seconds: float) -> None:
     """Return once the run has ended, waits or is paused, or the time is up."""
-    with suppress(TimeoutError):
+    with suppress(TimeoutError, Closing):
         async with asyncio.timeout(seconds):
             await watcher.until(run_id, lambda mark: mark.status in SETTLED)
 

@@ -14,7 +14,7 @@ from starlette.types import Message, Receive, Scope, Send
 from orchestration import lean
 from orchestration.watcher import watcher
 from platform_site.urls import socket_patterns
-from tenants.errors import TooLarge
+from tenants.errors import NotFound, TooLarge
 
 THREADS = 8
 
@@ -60,6 +60,9 @@ async def _http(scope: Scope, receive: Receive, send: Send) -> None:
     async def replay() -> Message:
         return unread.pop() if unread else await receive()
 
+    if "\0" in scope["path"] or b"%00" in scope["query_string"]:  # PostgreSQL cannot even be asked for it
+        await lean.refuse(NotFound("No name holds a NUL character."))(scope, receive, send)
+        return
     if handler := lean.match(scope):
         await lean.serve(handler, scope, replay, send)
         return

@@ -118,8 +118,8 @@ def _copy_rows(source: str, target: str) -> int:
             # Not through the ORM's saves, which would stamp each row with today's date.
             fields, quote = model._meta.concrete_fields, to.ops.quote_name
             columns, places = ", ".join(quote(str(field.column)) for field in fields), ", ".join(["%s"] * len(fields))
-            rows = models.QuerySet(model).using(source).order_by().values_list(*(field.attname for field in fields))
-            stream = rows.iterator(ROWS_AT_ONCE)
+            rows: models.QuerySet[models.Model] = models.QuerySet(model).using(source).order_by()
+            stream = rows.values_list(*(field.attname for field in fields)).iterator(ROWS_AT_ONCE)
             while group := list(islice(stream, ROWS_AT_ONCE)):
                 values = [[field.get_db_prep_save(row[at], to) for at, field in enumerate(fields)] for row in group]
                 cursor.executemany(f"INSERT INTO {quote(model._meta.db_table)} ({columns}) VALUES ({places})", values)

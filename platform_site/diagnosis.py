@@ -16,11 +16,11 @@ from agents.local import sizes
 from artifacts import storage
 from orchestration.engine import leases
 from platform_site import bootstrap
-from teams.checks import sandbox
+from teams.checks import diagnosis as checks
 from tenants.errors import Refused
 
 LITTLE_DISK = 200 * 2**20
-FAULTS = (CommandError, DatabaseError, Failure, Refused, sandbox.Broken)
+FAULTS = (CommandError, DatabaseError, Failure, Refused)
 
 
 class Optional(Exception):
@@ -83,8 +83,11 @@ async def _ask_model() -> str:
 
 
 def isolation() -> str:
-    asyncio.run(sandbox.health())
-    return "runs code in isolation"
+    findings = asyncio.run(checks.diagnose())
+    faults = " ".join(f"For {each.name}: {each.fault}" for each in findings if each.fault)
+    if faults:
+        raise (CommandError if any(each.required and each.fault for each in findings) else Optional)(faults)
+    return ", ".join(each.name for each in findings)
 
 
 CHECKS: dict[str, Callable[[], str]] = {

@@ -83,7 +83,7 @@ def site(request, model_server, django_db_blocker):
 
 
 @pytest.fixture
-def new_team(site, model):
+def new_team(site, model, request):
     teams, logged = [], site.log.stat().st_size
 
     def make():
@@ -97,7 +97,7 @@ def new_team(site, model):
                 with suppress(Conflict):
                     control.cancel(access.command_line(team.tenant.id), run_id)
     said = site.log.read_bytes()[logged:].decode()
-    assert "Traceback" not in said, said
+    assert ("Traceback" in said) == ("logs_a_traceback" in request.keywords), said
 
 
 @pytest.fixture

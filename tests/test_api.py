@@ -22,6 +22,7 @@ from tests.support.scripted import Hold, Reply
         ({"max_tasks": 0}, "max_tasks", "1"),
         ({"task_timeout": -1}, "task_timeout", "0"),
         ({"context": {"n": 2**70}}, "context", "string"),
+        ({"context": {"n": 6.02e23}}, "context", "string"),
         ({"agents": ["ghost"]}, "agents", "ghost"),
         ({"tasks": []}, "tasks", "at least 1"),
         ({"tasks": [task("a", colour="red")]}, "tasks.0.colour", "Unknown"),
@@ -56,10 +57,11 @@ def test_a_wrong_request_names_the_field_and_creates_nothing(api, body, field, n
         ("GET", "runs/not-an-id/", None, 404),
         ("GET", "runs/?status=odd", None, 400),
         ("GET", "runs/?colour=red", None, 400),
-        ("GET", "agents/%00/", None, 404),
+        ("GET", "agents/a%00b/", None, 404),
+        ("GET", "runs/?cursor=cD1mb28=", None, 400),
         ("DELETE", "runs/", None, 405),
     ],
-    ids=range(14),
+    ids=range(15),
 )
 def test_errors_are_json(api, method, path, content, status):
     response = api.request(method, path, content=content, headers={"Content-Type": "application/json"})
@@ -137,6 +139,13 @@ def test_lists_filter_and_page(api):
     second = api.get(first["next"]).json()
     assert [run["id"] for run in first["results"] + second["results"]] == runs[::-1]
     assert second["next"] is None
+
+
+@pytest.mark.parametrize("key", ["123", "-1", "9" * 30, 'a"b.c', "订单"])
+def test_any_key_of_the_context_can_be_filtered(api, key):
+    text, flag = (api.start(context={key: value})["id"] for value in ("a", True))
+    for value, run_id in ("a", text), ("true", flag):
+        assert [run["id"] for run in api.get("runs/", params={f"context.{key}": value}).json()["results"]] == [run_id]
 
 
 def server_sent(api, run, **headers):

@@ -1,5 +1,7 @@
 """Pause, resume, cancel, retry and fork."""
 
+import pytest
+
 from orchestration.models import Run
 from tests.support.client import messages, statuses, task
 from tests.support.scripted import Error
@@ -114,6 +116,8 @@ def test_fork_reruns_only_what_the_change_reaches(api, model):
     assert "Answer to do it anew" in after.prompt
     assert fork["usage"]["input_tokens"] == 20
     assert api.read(source) == source
+    told = {event["task"]: "reused" in event["data"] for event in api.events(fork, "tool.result")}
+    assert told == {"a": True, "side": True, "b": False, "c": False}
 
 
 def test_fork_checks_its_task_and_agent(api):
@@ -121,6 +125,23 @@ def test_fork_checks_its_task_and_agent(api):
     assert "task" in api.control(run, "fork", 400, task="ghost")["errors"]
     assert "agent" in api.control(run, "fork", 400, task="a", agent="ghost")["errors"]
     assert len(api.get("runs/").json()["results"]) == 1
+
+
+def test_fork_needs_an_agent_that_is_still_enabled(api):
+    run = api.run(agents=["risk"], tasks=[{"id": "a", "capabilities": ["cooking"]}])
+    api.patch("agents/risk/", json={"enabled": False})
+    assert "enabled" in api.control(run, "fork", 409, task="a")["detail"]
+    assert api.wait(api.control(run, "fork", 201, task="a", agent="policy"))["status"] == "succeeded"
+
+
+@pytest.mark.logs_a_traceback
+def test_a_row_that_cannot_be_read_fails_its_own_run(api, team, model):
+    model.script("do a", Error(400))
+    run = api.run(tasks=[task("a")])
+    with team.scope():
+        Run.objects.update(options={"agents": []})
+    api.control(run, "retry")
+    assert "agents" in api.wait(run)["error"]
 
 
 def test_admin_actions_control_runs(team, api, model):

@@ -1,6 +1,7 @@
 """Concurrency limits, and tenants' fair share under them."""
 
 import asyncio
+from itertools import accumulate
 
 import pytest
 
@@ -32,8 +33,28 @@ def test_a_provider_limit_holds_and_waiting_for_it_uses_no_time_out(own, model):
     never.reached(2)
     assert never.arrivals - never.dropped <= 2
     assert list(statuses(api.wait(run)).values()) == ["timed_out"] * 4 + ["succeeded"]
-    order = [(event["type"], event["task"]) for event in api.events(run)]
-    assert order.index(("tool.call", "c")) > order.index(("tool.result", "a"))
+    steps = [{"tool.call": 1, "tool.result": -1}.get(event["type"], 0) for event in api.events(run)]
+    assert max(accumulate(steps)) == 2
+
+
+def test_queued_calls_do_not_hold_up_a_run_that_needs_none(team, api, model):
+    Tenant.objects.filter(pk=team.tenant.pk).update(concurrency=4)
+    approved, hold = api.run(approval=True), model.hold("do a")
+    api.start(tasks=[task(f"t{number}", instruction="do a") for number in range(300)])
+    hold.reached()
+    [approval] = api.get("approvals/").json()["results"]
+    api.post(f"approvals/{approval['id']}/decision/", json={"decision": "approve", "resume": True}).raise_for_status()
+    assert api.wait(approved)["status"] == "succeeded"
+
+
+def test_only_so_many_large_prompts_are_in_flight(api, model):
+    hold = model.hold("do a")
+    run = api.start("x" * 1_100_000, tasks=[task(f"t{number}", instruction="do a") for number in range(40)])
+    hold.reached(8)
+    assert api.run()["status"] == "succeeded"
+    assert len(api.events(run, "tool.call")) <= 32
+    hold.release()
+    assert api.wait(run)["status"] == "succeeded"
 
 
 @pytest.mark.once

@@ -1,6 +1,7 @@
 """Killing, freezing and stopping the product's processes."""
 
 import signal
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -104,10 +105,12 @@ def test_sigterm_drains_hands_back_and_leaves_no_process(own, model):
     own.env["TUTTI_DRAIN_SECONDS"] = "4"
     up = own.up()
     api, quick, slow = own.client(), model.hold("do a"), model.hold("do b")
-    run = api.start(tasks=[task("a"), task("b"), task("c", "a")])
+    waiting = ThreadPoolExecutor().submit(api.run, tasks=[task("a"), task("b"), task("c", "a")])
     quick.reached(), slow.reached()
     family = own.family()
     up.send_signal(signal.SIGTERM)
+    run = waiting.result()
+    assert run["status"] == "running"
     until(lambda: not services.listening(own.port))
     quick.release()
     assert up.wait() == 0
@@ -117,6 +120,7 @@ def test_sigterm_drains_hands_back_and_leaves_no_process(own, model):
     own.up()
     assert api.wait(run)["status"] == "succeeded"
     assert counts(model) == [1, 2, 1]
+    assert "Traceback" not in own.log.read_text()
 
 
 def test_time_outs_and_tries_hold_across_a_restart(own, model):

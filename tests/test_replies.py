@@ -59,6 +59,11 @@ def test_a_stream_shows_the_answer_however_it_is_cut(text, answer):
     assert shown(events).strip() == answer
 
 
+def test_a_closing_tag_in_the_middle_of_a_sentence_is_kept(api, model):
+    model.script("do a", "End it with </think> and go on.")
+    assert api.run(tasks=[task("a")])["output"] == "End it with </think> and go on."
+
+
 def test_text_filed_as_reasoning_counts_only_if_it_fits_the_schema(api, model):
     """M2."""
     model.plan(Reply({"content": None, "reasoning_content": json.dumps(PLAN)}))

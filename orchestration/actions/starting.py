@@ -122,6 +122,8 @@ def fork(caller: Caller, run_id: UUID, change: Fork) -> UUID:
         raise Conflict(f"Task {lost['id']!r} needs the agent {lost['agent']!r}, which is no longer enabled.")
     if names := source.options["agents"]:
         source.options["agents"] = [name for name in dict.fromkeys([*names, changed["agent"]]) if name in usable]
+        if not source.options["agents"]:
+            raise Conflict("None of this run's agents is enabled any more. Name one in `agent`.")
     kept = {name: getattr(source, name) for name in ("workflow", "preset", "options", "context", "input")}
     kept |= {"project_id": source.project_id, "continues_id": source.continues_id}
     run = Run.objects.create(

@@ -20,17 +20,19 @@ TENANTS_A_CLAIM = 16
 STEP_COLUMNS = [field.name for field in fields(StepState)]
 
 
-def take(shift: UUID, each: int, avoid: Collection[UUID], only: UUID | None) -> tuple[list[Claimed], bool]:
-    """Up to `each` runs from every tenant that has some due, and whether any tenant did."""
-    due = sql.tenants_with_work()
-    tenants = [tenant for tenant in due if tenant not in avoid]
+def take(shift: UUID, each: int, busy: Collection[UUID], only: UUID | None) -> tuple[list[Claimed], bool]:
+    """Up to `each` runs from every tenant that has some due, and whether any tenant did.
+
+    From a `busy` tenant it takes only runs that have started, since those may need no call to finish.
+    """
+    tenants = sql.tenants_with_work()
     if not tenants:
-        return [], bool(due)
+        return [], False
     rows: list[Run] = []
     with transaction.atomic():
         for tenant in sorted(random.sample(tenants, min(len(tenants), TENANTS_A_CLAIM))):  # sorted: the lock order
             if (room := sql.room(tenant)) > 0:
-                rows += sql.claim(shift, tenant, min(each, room), SUSPECT_AFTER, only)
+                rows += sql.claim(shift, tenant, min(each, room), SUSPECT_AFTER, only, fresh=tenant not in busy)
         return _load(rows), True
 
 

@@ -15,7 +15,7 @@ from orchestration.engine.steps import Claimed, LiveRun
 from orchestration.journal.writer import Journal
 from orchestration.journal.writes import Hold, Stale, Write
 from orchestration.merge import Ending
-from orchestration.models import Run, Status
+from orchestration.models import Run, Status, TaskStatus
 from tenants.text import clean
 
 log = logging.getLogger(__name__)
@@ -60,6 +60,11 @@ class Driver:
                 opening.append(
                     ("thinking", "", {"stage": "route", "workflow": row.workflow, "rule": row.route, "text": said})
                 )
+            for task in (
+                row.plan if row.forked_from_id and row.plan else ()
+            ):  # a fork starts with some of its tasks done
+                if (state := run.state(task["id"])).status == TaskStatus.SUCCEEDED:
+                    opening.append(("tool.result", state.name, state.result() | {"reused": True}))
             self._journal.add(Write(self._hold, events=opening))
         try:
             ending = await workflows.load(row.workflow)(run)

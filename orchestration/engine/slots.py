@@ -5,6 +5,8 @@ from collections import deque
 from collections.abc import Callable, Hashable
 from uuid import UUID
 
+LONG_QUEUE = 256
+
 
 class Lane:
     """A semaphore that serves waiting tenants in turn, so that one's backlog never stands before another's call."""
@@ -57,5 +59,6 @@ class Slots:
         return self._lanes[key]
 
     def backed_up(self) -> set[UUID]:
-        """Tenants whose calls already queue here. Their next runs are better left to another shift."""
-        return {tenant for lane in self._lanes.values() for tenant in lane.waiting}
+        """Tenants with many calls queuing here. Their new runs are better left to another shift, or for later."""
+        queues = (each for lane in self._lanes.values() for each in lane.waiting.items())
+        return {tenant for tenant, queue in queues if len(queue) >= LONG_QUEUE}

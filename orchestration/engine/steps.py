@@ -7,16 +7,16 @@ how a run continues after a crash, a pause, a decision, a retry or a fork.
 import asyncio
 import logging
 import random
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import ExitStack, asynccontextmanager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, TypeVar
 
 from agents import budgets, language
-from agents.cards import Cards
+from agents.cards import Cards, StoredRoster
 from agents.errors import Failure, Later, Pause
 from agents.runtime import Body, Demand, Grant, Prepare
 from agents.supply import Supply
@@ -34,6 +34,8 @@ from tenants.text import clean
 log = logging.getLogger(__name__)
 FIRST_BACK_OFF_SECONDS = 0.5
 LONGEST_BACK_OFF_SECONDS = 30
+LARGE_PROMPT = 2**15
+PROMPT_ROOM = 2**26  # characters, for each power of two in size
 BUDGET_POLL_SECONDS = 0.4  # other runs' reservations settle without a word to this one
 
 Result = TypeVar("Result")
@@ -53,7 +55,7 @@ class Claimed:
     """All that a shift loads to work on a run."""
 
     row: Run
-    cards: Cards
+    roster: StoredRoster
     steps: dict[str, StepState]
     supply: Supply
 
@@ -61,9 +63,8 @@ class Claimed:
 class LiveRun:
     def __init__(self, claimed: Claimed, hold: Hold, branches: Branches, journal: Journal, slots: Slots) -> None:
         self.row = claimed.row  # as it was when claimed
-        self.cards = claimed.cards
         self.supply = claimed.supply
-        self.options = Options.model_validate(self.row.options)
+        self._roster = claimed.roster
         self.language = language.of(self.row.input)
         self.together = branches.together
         self.signals = self.row.signals
@@ -73,6 +74,15 @@ class LiveRun:
         self._branches = branches
         self._journal = journal
         self._slots = slots
+
+    # Read on first use, inside the workflow: a row that cannot be read then fails its own run, and no other.
+    @cached_property
+    def options(self) -> Options:
+        return Options.model_validate(self.row.options)
+
+    @cached_property
+    def cards(self) -> Cards:
+        return self._roster.frozen
 
     def state(self, name: str) -> StepState:
         return self._steps.get(name) or StepState(self._hold.run_id, self._hold.tenant_id, name)
@@ -168,6 +178,20 @@ class LiveRun:
                 if not attempt.waiters:
                     attempt.start_clock()
 
+    @asynccontextmanager
+    async def room_for(self, characters: int) -> AsyncIterator[None]:
+        """Bounds the memory that a tenant's large prompts take at one time. Enter it before building one."""
+        if characters < LARGE_PROMPT:
+            yield
+            return
+        size = characters.bit_length()
+        lane = self._slots.lane((self._hold.tenant_id, size), max(1, PROMPT_ROOM >> size))
+        await lane.take(self._hold.tenant_id)
+        try:
+            yield
+        finally:
+            lane.give_back()
+
     async def _take_slots(self, demand: Demand, slots: ExitStack) -> None:
         tenant_id, endpoint = self._hold.tenant_id, demand.endpoint
         with self._clocks_stopped():
@@ -219,7 +243,8 @@ class LiveRun:
             await self._fail(state, failure, attempt)
         except Exception as error:
             if attempt.timeout.expired():
-                cause = f"It did not finish in {timeout:g} seconds. Raise task_timeout, or ask for less."
+                tries = f", counting all its {state.attempt} attempts" * (state.attempt > 1)
+                cause = f"It did not finish in {timeout:g} seconds{tries}. Raise task_timeout, or ask for less."
                 self._save(replace(state, status=TaskStatus.TIMED_OUT, error=cause), attempt)
             else:
                 log.exception("Step %r of run %s raised", state.name, state.run_id)
@@ -255,10 +280,7 @@ class LiveRun:
         self._steps[state.name] = state
         told = [*(attempt.told if attempt else ()), *(told or ())]
         if state.status not in OPEN_TASK and "/" not in state.name:
-            data = {"agent": state.agent, "attempt": state.attempt, "status": state.status}
-            told.append(
-                ("tool.result", state.name, data | {"output": state.output or None, "error": state.error or None})
-            )
+            told.append(("tool.result", state.name, state.result()))
         settles = settles or bool(attempt and attempt.demand)
         self._journal.add(Write(self._hold, state, told, attempt.calls if attempt else (), settles=settles))
         if attempt and attempt.grant:

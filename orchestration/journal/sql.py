@@ -150,10 +150,11 @@ def room(tenant: UUID) -> int:
     return limit - held
 
 
-def claim(shift: UUID, tenant: UUID, count: int, crashes: int, only: UUID | None) -> list[Run]:
+def claim(shift: UUID, tenant: UUID, count: int, crashes: int, only: UUID | None, *, fresh: bool) -> list[Run]:
     """Take a tenant's longest-due runs, of those with fewer crashes than given."""
     due = (
         f"SELECT id FROM {RUN} WHERE tenant_id = %s AND wake_at <= {NOW} AND crashes < %s "
+        f"{'' if fresh else 'AND started_at IS NOT NULL'} "
         f"{'AND id = %s' if only else ''} ORDER BY wake_at LIMIT %s{' FOR NO KEY UPDATE SKIP LOCKED' * POSTGRES}"
     )
     sql = (

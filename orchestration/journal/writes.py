@@ -50,6 +50,11 @@ class StepState:
     error: str = ""
     output: str = ""
 
+    def result(self) -> dict[str, Any]:
+        """The data of its `tool.result` event."""
+        texts = {"output": self.output or None, "error": self.error or None}
+        return {"agent": self.agent, "attempt": self.attempt, "status": self.status, **texts}
+
 
 @dataclass(slots=True)
 class Write:

@@ -22,6 +22,9 @@ CHECKS = [
 SYSTEM_PACKAGES = {
     "postgresql": lambda: shutil.which("initdb") or any(Path("/usr/lib/postgresql").glob("*/bin/initdb")),
     "bubblewrap": lambda: shutil.which("bwrap"),
+    "openjdk-17-jdk-headless": lambda: shutil.which("javac"),
+    "junit5": lambda: Path("/usr/share/java/junit-jupiter-api.jar").exists(),
+    "libjacoco-java": lambda: Path("/usr/share/java/org.jacoco.agent.jar").exists(),
     "redis-server": lambda: shutil.which("redis-server"),
     "chromium": lambda: any(map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])),
 }

@@ -1,0 +1,35 @@
+"""The web server."""
+
+import gc
+import socket
+
+import uvicorn
+
+from orchestration.watcher import watcher
+from platform_site.asgi import application
+
+MAX_SOCKET_MESSAGE = 2**20
+
+
+class Server(uvicorn.Server):
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        watcher.close()  # so that a client who waits is told its run's id and state, and is not cut off
+        await super().shutdown(sockets)
+
+
+def run(host: str, port: int) -> None:
+    gc.freeze()  # what is loaded by now lives for ever, and scanning it would stall the loop
+    config = uvicorn.Config(
+        application,
+        host=host,
+        port=port,
+        backlog=4096,
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        timeout_keep_alive=75,  # longer than proxies and clients keep theirs, so that they close first
+        timeout_graceful_shutdown=5,
+        ws_max_size=MAX_SOCKET_MESSAGE,
+        ws_per_message_deflate=False,
+    )
+    Server(config).run()
