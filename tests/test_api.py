@@ -211,7 +211,7 @@ def test_an_edit_applies_to_the_next_run_and_not_to_one_under_way(api, model):
 
 def test_a_card_edited_in_the_admin(team, api, model):
     form = {"name": "tax", "capabilities": "VAT，增值税\nduty", "priority": 100, "enabled": "on", "takes_tasks": "on"}
-    form |= {"max_turns": 8, "reflections": 0}
+    form |= {"max_turns": 8, "reflections": 0, "tool_use": "needed"}
     assert team.admin.session.post("/admin/agents/agent/add/", data=form).status_code == 302
     assert api.get("agents/tax/").json()["capabilities"] == ["VAT", "增值税", "duty"]
     assert api.run(tasks=[{"id": "a", "capabilities": ["vat"]}])["tasks"][0]["agent"] == "tax"

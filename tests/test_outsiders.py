@@ -14,7 +14,7 @@ from websockets.sync.client import connect
 
 from agents.knowledge import actions as knowledge
 from agents.knowledge.models import Collection
-from agents.models import Budget, Note, Provider
+from agents.models import Budget, Call, Note, Provider
 from agents.tools.models import SampleRefund, Service
 from approvals.models import Approval, Channel, Policy
 from artifacts import actions as artifacts
@@ -62,6 +62,10 @@ ROUTES = {
     "agent-detail": (THEIRS, "/api/v1/agents/{name}/"),
     "preset-list": (OWN, "/api/v1/presets/"),
     "preset-detail": (THEIRS, "/api/v1/presets/{name}/"),
+    "inbox": (OWN, "/approvals/"),
+    "ask-again": (OWN, "/approvals/ask-again/"),
+    "approval-standing": (THEIRS, "/approvals/{approval}/standing/"),
+    "tenants_auditentry_export": (OWN, *(f"/admin/tenants/auditentry/export.{form}" for form in ("csv", "jsonl"))),
     "approval": (THEIRS, "/approvals/{approval}/"),
     "api-approval-list": (OWN, "/api/v1/approvals/", "/api/v1/approvals/?run={run}"),
     "api-approval-ask-again": (OWN, "/api/v1/approvals/ask-again/"),
@@ -79,7 +83,7 @@ ROUTES = {
     "projects": (OWN, "/projects/"),
     "project": (THEIRS, "/projects/{project}/"),
     "version": (THEIRS, "/artifacts/{version}/"),
-    "version-compare": (THEIRS, "/artifacts/{version}/compare/"),
+    "version-compare": (THEIRS, "/artifacts/{version}/compare/?with={version}"),
     "version-download": (THEIRS, "/artifacts/{version}/download/"),
     "project-list": (OWN, "/api/v1/projects/"),
     "project-detail": (THEIRS, "/api/v1/projects/{project}/"),
@@ -196,12 +200,12 @@ def test_every_admin_page(victim, new_team):
             continue
         assert victim.rows[model], f"Give the victim a {model.__name__}."
         pk = victim.rows[model][0]["id"]
-        assert ours.get(f"{base}{pk}/change/").status_code == 200, base
+        assert ours.get(f"{base}{pk}/change/").status_code == (404 if model is Call else 200), base
         for page in "change", "history", "delete":
             assert theirs.get(f"{base}{pk}/{page}/").status_code == 404, (base, page)
             assert theirs.post(f"{base}{pk}/{page}/", data={"post": "yes"}).status_code in (403, 404), (base, page)
         pages = [theirs.get(base + page) for page in ("", "?q=hush", "add/")]
-        for action in ["delete_selected", *model_admin.actions]:
+        for action in ["delete_selected", *(model_admin.actions or ())]:
             chosen = {"action": getattr(action, "__name__", action), "_selected_action": pk, "index": 0, "post": "yes"}
             pages.append(theirs.post(base, data=chosen))
         for page in pages:
