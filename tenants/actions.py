@@ -39,8 +39,10 @@ def find_tenant(slug: str) -> Tenant:
     return tenant
 
 
-def suspend(tenant: Tenant, suspended: bool = True) -> None:
-    Tenant.objects.filter(pk=tenant.pk).update(suspended=suspended)
+@transaction.atomic
+def suspend(owner: Caller, tenant: Tenant, suspended: bool) -> None:
+    if Tenant.objects.filter(pk=tenant.pk, suspended=not suspended).update(suspended=suspended):
+        audit.record(owner, "tenant.changed", tenant, suspended={"from": not suspended, "to": suspended})
 
 
 @transaction.atomic

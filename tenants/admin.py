@@ -7,7 +7,6 @@ from django import forms
 from django.contrib import admin
 from django.contrib.auth.admin import UserAdmin as DjangoUserAdmin
 from django.contrib.auth.models import User
-from django.db import transaction
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.template.response import TemplateResponse
@@ -96,12 +95,10 @@ class TenantAdmin(ShowsSecret, OwnerAdmin):
     def reinstate(self, request: HttpRequest, queryset: QuerySet[Tenant]) -> None:
         self._set_suspended(request, queryset, False)
 
-    @transaction.atomic
     def _set_suspended(self, request: HttpRequest, tenants: QuerySet[Tenant], suspended: bool) -> None:
-        for tenant in tenants.exclude(suspended=suspended):
-            actions.suspend(tenant, suspended)
+        for tenant in tenants:
             with _owner_in(request, tenant.id) as owner:
-                audit.record(owner, "tenant.changed", tenant, suspended={"from": not suspended, "to": suspended})
+                actions.suspend(owner, tenant, suspended)
 
 
 @admin.register(User, site=site)

@@ -93,7 +93,7 @@ ROUTES = {
     "artifact-content": (THEIRS, "/api/v1/artifacts/{version}/content/"),
     "artifact-compare": (THEIRS, "/api/v1/artifacts/{version}/compare/{version}/"),
 }
-SOCKETS = {"ws/runs/<uuid:run_id>/", "ws/approvals/"}
+SOCKETS = {"ws/runs/<uuid:run_id>/", "ws/approvals/", "ws/approvals/count/"}
 # What a write needs in order to get as far as the row.
 BODIES = {
     "run-fork": {"task": "a"},
@@ -229,13 +229,15 @@ def test_every_socket(victim, new_team, site):
         lambda: by_cookie(run_socket, outsider, site.url),
         lambda: outsider.api.socket("/ws/nothing/"),
     ]
-    for url in run_socket, f"{address}/ws/approvals/":
+    for url in run_socket, f"{address}/ws/approvals/", f"{address}/ws/approvals/count/":
         refused.append(lambda url=url: connect(url, proxy=None, origin=site.url))
         for origin in "http://127.0.0.1:1", "https://evil.example", None:
             refused.append(lambda url=url, origin=origin: by_cookie(url, victim.team.admin, origin))
     for attempt in refused:
         with pytest.raises(InvalidStatus, match="403"):
             attempt()
+    with outsider.api.socket("/ws/approvals/count/") as socket:
+        assert re.findall(r"\d+", socket.recv(60)) == ["0"]
     with outsider.api.socket("/ws/approvals/") as socket:
         socket.send(f'{{"type": "decision", "approval": "{victim.ids["approval"]}", "decision": "approve"}}')
         assert '"status":404' in socket.recv(60)

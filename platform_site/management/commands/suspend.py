@@ -2,7 +2,7 @@ from argparse import ArgumentParser
 from typing import Any
 
 from platform_site.management import base
-from tenants import actions
+from tenants import access, actions, scope
 
 
 class Command(base.InstallationCommand):
@@ -13,5 +13,7 @@ class Command(base.InstallationCommand):
         parser.add_argument("--undo", action="store_true", help="Reinstate the tenant.")
 
     def handle(self, slug: str, undo: bool, **options: Any) -> str:
-        actions.suspend(actions.find_tenant(slug), not undo)
+        tenant = actions.find_tenant(slug)
+        with scope.tenant(tenant.id):
+            actions.suspend(access.command_line(tenant.id), tenant, not undo)
         return f"{slug} is {'active' if undo else 'suspended'}."
