@@ -383,3 +383,11 @@ def test_the_same_process_delivers_java(api, model):
     }
     script(model, replies)
     assert "SaleTest::ac1Total` | passed |" in Delivery(api, stack="java").finish()["README.md"]
+
+
+def test_many_criteria_are_tested_in_several_replies(api, model):
+    more = file("tests/test_more.py", f"import shop\n\ndef test_ac11_total():\n    {TOTAL}")
+    script(model, {SPECIFY: spec(*["It is right."] * 10), TEST: [suite(*[TOTAL] * 10), more]})
+    evidence = Delivery(api).approve(until="release")["content"]["evidence"]
+    assert evidence.count("| passed |") == 11
+    assert model.asked(TEST)[1].prompt.endswith(f"Test AC11. {TEST}")
