@@ -242,7 +242,7 @@ def test_each_shortfall_needs_a_recorded_waiver(team, api, model):
     assert delivery.decide(gate, answer={"AC2": "Seen.", "architecture": "Fine.", "mutation": " "}).status_code == 400
     delivery.answer(gate, AC2="Seen.", architecture="Fine.", mutation="A prototype.")
     readme = delivery.finish()["README.md"]
-    for part in f"Waived by {team.admin.user.username}", "matter of taste", "A prototype.", "|  | untestable |":
+    for part in f"Waived by {team.admin.user.username}", "matter of taste", "A prototype.", "| AC2 | untestable |":
         assert part in readme
 
 
@@ -382,7 +382,7 @@ def test_the_same_process_delivers_java(api, model):
         TEST: file(acceptance, test("SaleTest")),
     }
     script(model, replies)
-    assert "SaleTest::ac1Total` | passed |" in Delivery(api, stack="java").finish()["README.md"]
+    assert "| AC1 | passed | 3 at 4 cost 12. | `ac1Total` |" in Delivery(api, stack="java").finish()["README.md"]
 
 
 def test_many_criteria_are_tested_in_several_replies(api, model):

@@ -1,5 +1,6 @@
 """The documented example, with the worker killed in each phase."""
 
+import re
 import runpy
 from collections import Counter
 from contextlib import suppress
@@ -78,7 +79,7 @@ def test_the_flash_sale_is_delivered_though_the_worker_dies_in_each_phase(own, m
     assert "AND stock > 0" in package["shop/store.py"]
     assert "flask==" in package["requirements.txt"]
     assert "python -m flask --app shop.main run" in package["README.md"]
-    assert "`tests/test_acceptance.py::test_ac6_a_rush_never_oversells` | passed |" in package["README.md"]
+    assert re.search(r"\| AC6 \| passed \| .* \| `test_ac6_a_rush_never_oversells` \|", package["README.md"])
     assert "| fixing | 20 | 10 |" in delivery["output"]
 
     # Only a call in flight is sent again. Each of the 13 replies is stored and paid for once.

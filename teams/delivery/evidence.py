@@ -40,7 +40,8 @@ class CriterionResult(BaseModel):
 
     @property
     def cells(self) -> list[str]:
-        return [self.id, documents.cell(self.text), documents.cell(", ".join(f"`{name}`" for name in self.tests))]
+        tests = ", ".join(f"`{name.rpartition('::')[2]}`" for name in self.tests)
+        return [self.id, self.result, documents.cell(self.text), documents.cell(tests)]
 
 
 class Bug(BaseModel):

@@ -48,7 +48,7 @@ async def record_debt(team: Team, proof: Proof) -> str:
         return Debt(text=documents.render("debt", build=proof.build, mutation=mutation.value))
 
     debt = await team.make(Debt, write, "Record the debt", "mutation", upstream=[mutation])
-    return f"{said} The shortfall is recorded in [{debt.version.name}]({debt.version.path}).\n"
+    return f"{said} The shortfall is recorded in {debt.version}.\n"
 
 
 async def _check(team: Team, build: Build) -> Made[MutationReport]:

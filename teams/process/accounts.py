@@ -18,6 +18,7 @@ from orchestration.models import Event, Run, Task, TaskStatus
 from teams.checks.verdicts import digest
 from teams.process import documents, fences, outputs
 from teams.process.team import COORDINATOR, PHASE_START
+from tenants import links
 
 TROUBLE = ("task.retry", "draft.refused", "design.blocked", "review.violation", "test.bug")
 MOST_TROUBLES = 30
@@ -67,7 +68,9 @@ async def partial_delivery(run: LiveRun, name: str, cause: str, goals: Mapping[s
     def facts(row: Run) -> dict[str, Any]:
         standing = Version.objects.filter(run_id=row.id, kind__in=goals, stale=False, superseded=False)
         made = {version.kind: version for version in standing}
-        done = [(words, made[kind]) for kind, words in goals.items() if kind in made]
+        done = [
+            (words, made[kind], links.to("version", made[kind].id)) for kind, words in goals.items() if kind in made
+        ]
         return {"cause": cause, "done": done, "not_done": [goals[kind] for kind in goals if kind not in made]}
 
     return await _file(run, name, PartialDelivery, facts)

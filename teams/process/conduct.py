@@ -31,7 +31,7 @@ async def conduct(run: LiveRun, process: Callable[[Team], Awaitable[str]], goals
         name = f"{allowance}/report-{run.state(allowance).attempt}"
         if not stop.timed_out:
             report = await accounts.post_mortem(run, name, str(stop))
-            return Ending(Status.FAILED, report.text, f"{stop} The post-mortem is at {report.version.path}")
+            return Ending(Status.FAILED, report.text, f"{stop} The post-mortem is at {report.version.url}")
         cause = f"The run has used its {seconds / 60:.4g} minutes."
         report = await accounts.partial_delivery(run, name, cause, goals)
         content = {"points": [f"{cause} Rejecting ends it."], "report": report.text, "links": [report.version.link]}

@@ -15,6 +15,7 @@ from artifacts.errors import StoreUnavailable
 from artifacts.models import Project, Version
 from orchestration.engine.steps import LiveRun
 from orchestration.models import Run
+from tenants import links
 
 Told = tuple[str, dict[str, Any]]  # an event's type and data
 
@@ -39,10 +40,14 @@ class Saved(BaseModel):
     id: UUID
     name: str
     path: str
+    url: str  # Markdown shows only absolute links, and is read outside the console too
 
     @property
     def link(self) -> dict[str, str]:
         return {"text": self.name, "path": self.path}
+
+    def __str__(self) -> str:
+        return f"[{self.name}]({self.url})"
 
 
 Value = TypeVar("Value", bound=Output)
@@ -79,7 +84,9 @@ async def save(
         version = actions.record(
             blob, output.kind, producer=producer, upstream=sources, feedback=prompts, run_id=row.id, step=step
         )
-        return Saved(id=version.id, name=str(version), path=version.get_absolute_url())
+        return Saved(
+            id=version.id, name=str(version), path=version.get_absolute_url(), url=links.to("version", version.id)
+        )
 
     saved = await run.transact(record)
     if isinstance(saved, str):

@@ -83,7 +83,7 @@ class Team:
                 version, summary = revises.version, f"{revises.version.name} was left as it is."
             else:
                 version = await outputs.save(self.run, name, value, agent, upstream, feedback)
-                summary = f"[{version.name}]({version.path}): {value.summary()}"
+                summary = f"{version}: {value.summary()}"
             for type, data in value.events():
                 attempt.tell(type, data | {"version": version.name})
             kept = {"version": version.model_dump(mode="json"), "value": value.model_dump(mode="json")}
@@ -138,7 +138,7 @@ class Team:
         self, name: str, body: Body, title: str, phase: Phase, agent: str = COORDINATOR, inputs: Sequence[str] = ()
     ) -> str:
         if not self.run.state(name).attempt:
-            told = {"phase": phase, "task": name, "inputs": inputs, "text": f"{phase.capitalize()}: {title}"}
+            told = {"phase": phase, "task": name, "inputs": inputs, "text": title}
             await self.run.transact(partial(self._list, name=name, title=title, agent=agent, told=told))
         return await self.run.step(name, body, agent=agent, phase=phase)
 
