@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, Field, ValidationInfo, WithJsonSchema, model_validator
+from pydantic import AfterValidator, Field, ValidationInfo, WithJsonSchema, model_validator
 
 from artifacts import trees
 from artifacts.contents import Content
@@ -13,7 +13,7 @@ from teams.checks.projects import Service, clean_files, clean_path
 from teams.checks.stacks import Stack
 from teams.delivery.specs import Specification, Words
 from teams.process import documents, fences
-from teams.process.outputs import Made, Output, Told
+from teams.process.outputs import Form, Made, Output, Told
 from tenants.errors import Refused
 
 README, SPECIFICATION, ARCHITECTURE = "README.md", "docs/specification.md", "docs/architecture.md"
@@ -36,15 +36,13 @@ RELATIVE = WithJsonSchema({"type": "string", "pattern": "^[A-Za-z0-9_.][A-Za-z0-
 Path = Annotated[str, AfterValidator(_safe), RELATIVE]
 
 
-class File(BaseModel):
+class File(Form):
     path: Path
     component: str = Field(description="Its component's name. Empty for wiring, shared types and data.")
     interface: str = Field(description="What it is for, and the exact signatures of what others use from it.")
 
 
-class Plan(BaseModel):
-    """Validated with the stack as its context when a model has written it."""
-
+class Plan(Form):
     approach: Words
     files: list[File] = Field(max_length=80, description="The code without tests, each file after those that it uses.")
     unit_tests: list[Path] = Field(max_length=30, description="Paths of the developer's test files.")
@@ -63,7 +61,7 @@ class Plan(BaseModel):
         if self.verdict == "blocked":
             if not (self.blockers and self.alternatives):
                 raise ValueError("A blocked verdict needs blockers and alternatives")
-        elif stack := info.context:
+        elif stack := info.context:  # given for a model's reply, and not for a stored plan
             self._fit(stack)
         return self
 

@@ -4,10 +4,10 @@ import re
 from collections import Counter
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, Field, StringConstraints, model_validator
+from pydantic import BeforeValidator, Field, StringConstraints, model_validator
 
 from teams.process import documents
-from teams.process.outputs import Output
+from teams.process.outputs import Form, Output
 
 VAGUE = re.compile(
     r"(?i)\b(fast|quick(ly)?|slow|responsive|scalable|efficient(ly)?|performant|reliabl[ey]|robust|user-friendly|"
@@ -26,7 +26,7 @@ def _numbered(given: Any) -> Any:
     return f"AC{number[1]}" if number else given
 
 
-class Criterion(BaseModel):
+class Criterion(Form):
     id: Annotated[str, StringConstraints(pattern=r"^AC[1-9][0-9]{0,2}$"), BeforeValidator(_numbered)]
     text: Words
     type: Literal["functional", "non-functional"] = "functional"
@@ -40,7 +40,7 @@ class Criterion(BaseModel):
         return self
 
 
-class Operation(BaseModel):
+class Operation(Form):
     call: Words = Field(description="A function's signature, or an HTTP method, a space and a path.")
     behaviour: Words = Field(description="Its input, its result and its errors.")
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, TypeVar
 from uuid import UUID
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ConfigDict
 
 from agents.errors import Failure, Pause
 from artifacts import actions
@@ -20,7 +20,12 @@ from tenants import links
 Told = tuple[str, dict[str, Any]]  # an event's type and data
 
 
-class Output(BaseModel):
+class Form(BaseModel):
+    # An extra key is ignored. The schema rules them out only because a small model spends its reply on them.
+    model_config = ConfigDict(json_schema_extra={"additionalProperties": False})
+
+
+class Output(Form):
     kind: ClassVar[str]
 
     def content(self) -> Content:
