@@ -113,8 +113,8 @@ class Engine:
 
 def _request(chat: Chat) -> ChatCompletionRequest:
     schema = chat.reply_schema()
-    # JSON has to repeat its keys, so it gets no penalty for repeating.
-    style = PROSE if schema is None else _grammar(schema)
+    # JSON has to repeat its keys, and a quotation its source, so they get no penalty for repeating.
+    style = _grammar(schema) if schema is not None else {} if chat.quotes else PROSE
     return ChatCompletionRequest(
         model="default",
         messages=[message.plain() for message in chat.messages],

@@ -19,13 +19,43 @@ class Part(BaseModel):
     text: str
 
 
+class Function(BaseModel):
+    name: str
+    description: str = ""
+    parameters: dict[str, Any] = {}
+
+
+class Tool(BaseModel):
+    type: Literal["function"]
+    function: Function
+
+
+class Called(BaseModel):
+    name: str
+    arguments: str
+
+
+class ToolCall(BaseModel):
+    id: str
+    function: Called
+
+
 class Message(BaseModel):
-    role: Literal["system", "developer", "user", "assistant"]
-    content: str | list[Part]
+    role: Literal["system", "developer", "user", "assistant", "tool"]
+    content: str | list[Part] | None = None
+    tool_calls: list[ToolCall] | None = None
+    tool_call_id: str | None = None
+
+    @property
+    def text(self) -> str:
+        return self.content if isinstance(self.content, str) else "\n".join(part.text for part in self.content or ())
+
+    @property
+    def is_system(self) -> bool:
+        return self.role in ("system", "developer")
 
     def plain(self) -> dict[str, str]:
-        text = self.content if isinstance(self.content, str) else "\n".join(part.text for part in self.content)
-        return {"role": "system" if self.role == "developer" else self.role, "content": text}
+        return {"role": "system" if self.is_system else self.role, "content": self.text}
 
 
 class NamedSchema(BaseModel):
@@ -56,9 +86,11 @@ class Chat(BaseModel):
     max_tokens: int | None = Field(None, ge=1, lt=2**31)
     max_completion_tokens: int | None = Field(None, ge=1, lt=2**31)
     stop: str | list[str] | None = None
-    # Refused, because ignoring them would look like the model's own choice.
+    tools: list[Tool] | None = None
+    # Other values are refused, because ignoring them would look like the model's own choice.
+    tool_choice: Literal["auto", "none", "required"] | None = None
     n: Literal[1] | None = None
-    tools: list[Any] | None = Field(None, max_length=0)
+    quotes: bool = False  # not OpenAI's: the reply has to copy ids and figures from the prompt
 
     def reply_schema(self) -> dict[str, Any] | None:
         if isinstance(self.response_format, SchemaFormat):
@@ -73,3 +105,7 @@ class Piece:
     text: str
     finish_reason: str | None = None
     usage: dict[str, int] | None = None
+    tool_call: dict[str, Any] | None = None
+
+    def message(self) -> dict[str, Any]:
+        return {"content": None, "tool_calls": [self.tool_call]} if self.tool_call else {"content": self.text}

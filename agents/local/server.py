@@ -9,6 +9,7 @@ import time
 import uuid
 from collections.abc import AsyncIterator
 from contextlib import AbstractContextManager, aclosing, nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,7 @@ from starlette.responses import JSONResponse, Response, StreamingResponse
 from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
+from agents.local import tools
 from agents.local.engine import Engine
 from agents.local.protocol import Chat, Piece, Refusal
 
@@ -35,7 +37,7 @@ class Completion(Response):
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def respond() -> None:
-            async with aclosing(self.engine.generate(self.chat)) as pieces:
+            async with aclosing(tools.respond(self.engine.generate, self.chat)) as pieces:
                 try:
                     if self.chat.stream:
                         events = self._events(await anext(pieces), pieces)
@@ -51,7 +53,7 @@ class Completion(Response):
             group.cancel_scope.cancel()
 
     def _whole(self, pieces: list[Piece]) -> dict[str, Any]:
-        message = {"role": "assistant", "content": "".join(piece.text for piece in pieces)}
+        message = {"role": "assistant", **replace(pieces[-1], text="".join(piece.text for piece in pieces)).message()}
         choice = {"index": 0, "message": message, "finish_reason": pieces[-1].finish_reason}
         return {**self.head, "object": "chat.completion", "choices": [choice], "usage": pieces[-1].usage}
 
@@ -70,7 +72,7 @@ class Completion(Response):
 
 
 def _choice(piece: Piece, **delta: str) -> dict[str, Any]:
-    return {"index": 0, "delta": {**delta, "content": piece.text}, "finish_reason": piece.finish_reason}
+    return {"index": 0, "delta": delta | piece.message(), "finish_reason": piece.finish_reason}
 
 
 def _event(data: object) -> bytes:
