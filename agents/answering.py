@@ -44,12 +44,8 @@ async def answer(runtime: Runtime, cards: Cards, name: str, assignment: Assignme
 
 
 async def _work(runtime: Runtime, cards: Cards, card: Card, assignment: Assignment, attempt: Attempt) -> str:
-    tools, passages, notes = await calling.load(runtime.tenant_id, card.tools), None, []
-    if missing := [name for name in card.tools if name not in tools]:
-        said = f"These tools of {card.name} are disabled or gone: {', '.join(missing)}."
-        if not tools and card.tool_use != Agent.ToolUse.OPTIONAL:
-            raise Failure(f"{said} Enable one, then retry the run.")
-        attempt.tell("thinking", {"stage": "tools", "text": said})
+    tools, missing = await _equip(runtime, card, attempt)
+    passages, notes = None, []
     if card.knowledge or assignment.search_everything:
         passages = await citing.find(runtime, "search", card.knowledge, assignment.question())
     if card.memory:
@@ -58,6 +54,22 @@ async def _work(runtime: Runtime, cards: Cards, card: Card, assignment: Assignme
     messages = briefing.opening(card, assignment, briefing.background(passages, notes, missing))
     text = await _converse(runtime, cards, card, messages, tools, assignment)
     return citing.with_sources(text, passages or [], assignment.language)
+
+
+async def _equip(runtime: Runtime, card: Card, attempt: Attempt) -> tuple[dict[str, calling.Tool], list[str]]:
+    """The card's usable tools, and the names of those that are not."""
+    optional, endpoint = card.tool_use == Agent.ToolUse.OPTIONAL, runtime.supply.endpoints.get(card.provider)
+    if card.tools and optional and endpoint and endpoint.built_in:  # it would make up figures to pass to them
+        said = f"The small built-in model is not offered {card.name}'s optional tools: {', '.join(card.tools)}."
+        attempt.tell("thinking", {"stage": "tools", "text": said})
+        return {}, []
+    tools = await calling.load(runtime.tenant_id, card.tools)
+    if missing := [name for name in card.tools if name not in tools]:
+        said = f"These tools of {card.name} are disabled or gone: {', '.join(missing)}."
+        if not tools and not optional:
+            raise Failure(f"{said} Enable one, then retry the run.")
+        attempt.tell("thinking", {"stage": "tools", "text": said})
+    return tools, missing
 
 
 async def _converse(

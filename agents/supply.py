@@ -24,6 +24,7 @@ class Endpoint:
     allowed_networks: str | None = None  # None only for the platform's own, which the address policy does not bind
     embedding_model: str = ""
     context_window: int | None = None
+    built_in: bool = False  # the small model that Tutti serves itself
     prices: dict[str, SetPrice] = field(default_factory=dict, compare=False)
 
 
@@ -33,6 +34,7 @@ def platform(prices: dict[str, SetPrice] | None = None) -> Endpoint:
         settings.MODEL_NAME,
         settings.MODEL_CONCURRENCY,
         embedding_model=settings.EMBEDDING_MODEL,
+        built_in=bool(settings.SERVING_LOCAL_MODEL),
         prices=prices or {},
     )
 

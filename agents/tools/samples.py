@@ -10,16 +10,20 @@ from uuid import UUID
 from django.db import transaction
 from django.db.models import Sum
 
+from agents.tools import review_aids
 from agents.tools.errors import OutcomeUnknown, ToolError
 from agents.tools.models import REFUND, SampleRefund, Tool
 from tenants import database, scope, text
 
 _SHOP = tomllib.loads(Path(__file__).with_suffix(".toml").read_text("utf-8"))
-TOOLS: dict[str, dict[str, Any]] = _SHOP["tools"]
+TOOLS: dict[str, dict[str, Any]] = _SHOP["tools"] | review_aids.TOOLS
 ORDERS: dict[str, dict[str, Any]] = _SHOP["orders"]
 
 
 async def call(tenant_id: UUID, name: str, arguments: dict[str, Any], key: str) -> str:
+    if aid := review_aids.BY_NAME.get(name):
+        return json.dumps(aid(arguments))
+
     def answer() -> dict[str, Any]:
         order_id = arguments["order_id"].strip().upper()
         if order_id not in ORDERS:
