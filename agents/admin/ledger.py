@@ -44,7 +44,7 @@ class LedgerAdmin(ScopedAdmin):
         return super().get_search_results(request, queryset, search_term)
 
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
-        response = super().changelist_view(request, {"title": "Ledger"})
+        response = super().changelist_view(request, extra_context)
         if listing := (getattr(response, "context_data", None) or {}).get("cl"):
             totals = listing.queryset.aggregate(
                 read=Sum("input_tokens", default=0),

@@ -300,7 +300,7 @@ class Migration(migrations.Migration):
                 ),
             ],
             options={
-                "verbose_name_plural": "ledger",
+                "verbose_name": "ledger row",
                 "abstract": False,
                 "base_manager_name": "objects",
             },

@@ -30,7 +30,7 @@ class Call(Scoped):
 
     class Meta(Scoped.Meta):
         indexes = [models.Index(fields=["tenant", "at"], name="call_by_time")]
-        verbose_name_plural = "ledger"
+        verbose_name = "ledger row"
 
     def __str__(self) -> str:
         return f"Call to {self.model}"

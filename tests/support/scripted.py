@@ -44,6 +44,26 @@ class Reply:
         self.parts, self.finish, self.usage = parts, finish, usage
 
 
+DROP = object()  # among a reply's parts: the connection is cut there
+
+
+def tool_call(name, /, *, id="call-1", index=0, **arguments):
+    """A part of a reply."""
+    function = {"name": name, "arguments": json.dumps(arguments)}
+    return {"tool_calls": [{"index": index, "id": id, "type": "function", "function": function}]}
+
+
+def turns(*replies):
+    """A reply for each turn of a conversation, and the last from then on. It holds however often a turn is sent."""
+
+    def reply(call):
+        chosen = replies[min(len(call.of_role("assistant")), len(replies) - 1)]
+        chosen = chosen(call) if callable(chosen) else chosen
+        return Reply(chosen, finish="tool_calls") if isinstance(chosen, dict) else chosen
+
+    return reply
+
+
 @dataclass
 class Error:
     status: int
@@ -67,6 +87,13 @@ class Call:
         return self.body["messages"][-1]["content"]
 
     @property
+    def tools(self):
+        return [tool["function"]["name"] for tool in self.body.get("tools", ())]
+
+    def of_role(self, role):
+        return [message["content"] for message in self.body["messages"] if message["role"] == role]
+
+    @property
     def is_planner(self):
         return "# What you may not do" in self.system
 
@@ -81,6 +108,7 @@ class ScriptedModel:
         self._loop = asyncio.new_event_loop()
         app = web.Application(client_max_size=2**26)
         app.add_routes([web.post("/v1/chat/completions", self._complete), web.get("/v1/models", self._models)])
+        app.add_routes([web.post("/v1/embeddings", self._embed)])
         self._runner = web.AppRunner(app, handler_cancellation=True, access_log=None, shutdown_timeout=0.1)
         self._loop.run_until_complete(self._runner.setup())
         self._loop.run_until_complete(web.TCPSite(self._runner, "127.0.0.1", self.port, backlog=4096).start())
@@ -88,6 +116,7 @@ class ScriptedModel:
 
     def reset(self):
         self.calls, self.names, self._scripts, self._plans = [], ["scripted"], {}, [Reply("[]")]
+        self.embedded, self.meanings, self.embedding_reply = [], [], None
 
     def close(self):
         asyncio.run_coroutine_threadsafe(self._runner.cleanup(), self._loop).result()
@@ -118,6 +147,17 @@ class ScriptedModel:
     async def _models(self, request):
         return web.json_response({"object": "list", "data": [{"id": name, "object": "model"} for name in self.names]})
 
+    async def _embed(self, request):
+        """A vector has one place for each group of words in `meanings`."""
+        raw = await request.read()
+        self.embedded.append(call := Call(raw, json.loads(raw), dict(request.headers)))
+        vectors = [
+            [0.1, *(float(any(w in text for w in words)) for words in self.meanings)] for text in call.body["input"]
+        ]
+        data = [{"index": index, "embedding": vector} for index, vector in enumerate(vectors)]
+        status, body = self.embedding_reply or (200, {"data": data, "usage": {"prompt_tokens": 7}})
+        return web.json_response(body, status=status)
+
     async def _complete(self, request):
         raw = await request.read()
         self.calls.append(call := Call(raw, json.loads(raw), dict(request.headers)))
@@ -138,6 +178,9 @@ class ScriptedModel:
         for part in reply.parts:
             if isinstance(part, Hold):
                 await part.wait()
+            elif part is DROP:
+                request.transport.close()
+                return response
             else:
                 await send([{"index": 0, "delta": part if isinstance(part, dict) else {"content": part}}])
         if reply.finish:
