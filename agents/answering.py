@@ -24,8 +24,8 @@ NO_TOOLS = {
     "zh": "该模型无法调用工具，以上回答未使用 {}。",
 }
 UNCHECKED = {
-    "en": "No tool gave a result, so nothing above was checked with {}.",
-    "zh": "没有任何工具返回结果，以上内容未经 {} 核实。",
+    "en": "No tool gave a result, so nothing above was checked or done with {}.",
+    "zh": "没有任何工具返回结果，以上内容未经 {} 核实或执行。",
 }
 
 

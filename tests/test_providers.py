@@ -263,7 +263,7 @@ def test_a_server_that_refuses_tools_never_leads_to_an_unmarked_answer(api, mode
 
     edit(api, tool_use="essential")
     model.script("", "It has shipped.")
-    assert api.run()["output"].endswith("nothing above was checked with `lookup_order`.*")
+    assert api.run()["output"].endswith("nothing above was checked or done with `lookup_order`.*")
     model.script("", turns(tool_call("lookup_order", order_id="A-1001"), "It has shipped."))
     assert api.run()["output"] == "It has shipped."
 
