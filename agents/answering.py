@@ -40,7 +40,8 @@ async def answer(runtime: Runtime, cards: Cards, name: str, assignment: Assignme
         return await runtime.step("", partial(hosting.run, runtime, card, assignment))
     if card.tools or card.knowledge or card.memory or card.reflections or card.critic or assignment.search_everything:
         return await runtime.step("", partial(_work, runtime, cards, card, assignment))
-    return await gateway.turn(runtime, "", card, briefing.opening(card, assignment), guard.answer)
+    messages = briefing.opening(card, assignment)
+    return await gateway.turn(runtime, "", card, messages, partial(guard.answer, request=messages[-1]["content"]))
 
 
 async def _work(runtime: Runtime, cards: Cards, card: Card, assignment: Assignment, attempt: Attempt) -> str:
@@ -87,7 +88,7 @@ async def _converse(
         options: dict[str, Any] = {"tools": [tool.definition for tool in tools.values()]} if tools else {}
         if tools and not may_call:
             options["tool_choice"] = "none"
-        keep = partial(_keep, may_call=may_call, last_chance=last_chance)
+        keep = partial(_keep, request=task, may_call=may_call, last_chance=last_chance)
         kept = await gateway.turn(runtime, step, card, list(messages), keep, **options)
         message, critique, without_tools = orjson.loads(kept)
         messages.append(message)
@@ -120,7 +121,7 @@ def _as_object(arguments: str) -> str:
         return "{}"
 
 
-def _keep(reply: Reply, *, may_call: bool, last_chance: bool) -> str:
+def _keep(reply: Reply, *, request: str, may_call: bool, last_chance: bool) -> str:
     """The message, the guard's critique if it has one, and whether the server refused the tools.
 
     A refusal that ends the task is raised here, inside the turn's step, so that a retry takes the turn again.
@@ -135,7 +136,7 @@ def _keep(reply: Reply, *, may_call: bool, last_chance: bool) -> str:
     try:
         if reply.tool_calls:
             raise Failure("The agent used up its turns with tools and gave no answer. Raise the card's max turns.")
-        guard.answer(reply)
+        guard.answer(reply, request)
     except Failure as refusal:
         if last_chance:
             raise

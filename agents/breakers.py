@@ -12,18 +12,21 @@ OPEN_SECONDS = 120
 
 class Breaker:
     def __init__(self) -> None:
-        self._faults: deque[bool] = deque(maxlen=WINDOW)
+        self._faults: deque[str | None] = deque(maxlen=WINDOW)
         self._closes_at = 0.0
 
     @property
     def seconds_left(self) -> float:
         return max(0, self._closes_at - time.monotonic())
 
-    def record(self, fault: bool) -> None:
+    def record(self, failed_step: str | None) -> None:
+        """None for a call in which the provider did its part."""
         if self.seconds_left:  # a call that was already in flight when it opened
             return
-        self._faults.append(fault)
-        if len(self._faults) == WINDOW and 2 * sum(self._faults) >= WINDOW:
+        self._faults.append(failed_step)
+        failed = list(filter(None, self._faults))
+        # One step's own tries are no evidence: its request may be what the server cannot handle.
+        if len(self._faults) == WINDOW and 2 * len(failed) >= WINDOW and len(set(failed)) > 1:
             self._faults.clear()
             self._closes_at = time.monotonic() + OPEN_SECONDS
 

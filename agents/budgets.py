@@ -85,10 +85,11 @@ class Books:
     """The active tenant's budgets, locked for one transaction. Use it before the ledger's new rows are inserted."""
 
     def __init__(self, projects_by_run: Mapping[UUID, UUID | None]) -> None:
-        targets = Q(target=None) | Q(target__in={*projects_by_run, *projects_by_run.values()} - {None})
-        limited = Budget.objects.filter(targets).exclude(max_tokens=None, max_cost=None)
+        limited = Budget.objects.exclude(max_tokens=None, max_cost=None).order_by("pk").select_for_update(no_key=True)
+        targets = {*projects_by_run, *projects_by_run.values()} - {None}
         self._budgets: dict[UUID | None, list[Budget]] = defaultdict(list)
-        for budget in limited.order_by("pk").select_for_update(no_key=True):
+        # Two queries, as one with OR would read every run's budget that the tenant ever had.
+        for budget in *limited.filter(target=None), *limited.filter(target__in=targets):
             self._budgets[budget.target].append(budget)
         self._held: dict[tuple[UUID | None, str], list[Reservation]] = defaultdict(list)
         for each in Reservation.objects.filter(run_id__in=projects_by_run):

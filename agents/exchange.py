@@ -21,6 +21,9 @@ from agents.supply import Endpoint
 MAX_REPLY_BYTES = 4_000_000
 SMALLEST_WINDOW = 500  # a count below this is not where a window ended
 SHORTER = "Your last reply was cut off for its length. Give a complete reply that is much shorter."
+# Servers' own words for a reply that is not whole.
+CUT_SHORT = ("length", "model_length", "max_tokens", "MAX_TOKENS", "model_context_window_exceeded")
+BROKEN_OFF = (None, "error", "abort", "aborted", "cancelled", "insufficient_system_resource", "network_error")
 
 # Parameters that a call can do without, and the words by which servers refuse each.
 OPTIONAL = {
@@ -80,14 +83,7 @@ async def _open(
             left_out |= {"tool_choice"} if "tools" in left_out else set()
             sent = {name: value for name, value in sent.items() if name not in left_out}
         try:
-            # `post` with plain dicts takes a third less CPU than `chat.completions.create`.
-            stream = await providers.client(demand.endpoint).post(
-                "/chat/completions",
-                content=orjson.dumps(sent),
-                cast_to=object,
-                stream=True,
-                stream_cls=openai.AsyncStream[object],
-            )
+            stream = await providers.client(demand.endpoint).stream_chat(orjson.dumps(sent))
         except (openai.BadRequestError, openai.UnprocessableEntityError) as error:
             complaint = f"{error.param} {providers.said_by(error)}"
             blamed = {name for name, words in optional.items() if name in sent and re.search(words, complaint)}
@@ -126,8 +122,8 @@ def _spend(demand: Demand, reply: Collector, seconds: float) -> Spend:
 
 
 def _check_finish(reply: Collector, attempt: Attempt) -> None:
-    reason, grant = reply.finish_reason, attempt.grant
-    if reason is None:
+    reason, grant = "length" if reply.finish_reason in CUT_SHORT else reply.finish_reason, attempt.grant
+    if reason in BROKEN_OFF:
         raise ProviderFault("The model's reply broke off before its end.")
     if reason == "length" and grant and grant.if_cut:
         raise Pause(grant.if_cut, reason="budget")
@@ -139,7 +135,7 @@ def _check_finish(reply: Collector, attempt: Attempt) -> None:
         firmer = f"{attempt.advice} Shorter still." if attempt.advice.startswith(SHORTER) else SHORTER
         message = "The model's reply was cut off at its length limit. Ask for less, or use a larger model."
         raise Failure(message, tries=providers.TRIES, wait=0, advice=firmer)
-    if reason == "content_filter":
+    if reason in ("content_filter", "sensitive"):
         raise Failure("The model's provider withheld the reply (content filter).")
 
 

@@ -46,14 +46,14 @@ async def turn(
         advised = [system | {"content": f"{system['content']}\n\n{attempt.advice}"}, *rest]
         request = {"messages": advised if attempt.advice else messages, **options}
         if not card.cache:
-            return finish(await _send(runtime, card, request, attempt))
+            return finish(await _send(runtime, name, card, request, attempt))
         digest = cache.digest(attempt.demand, request)
         with suppress(Failure, *database.OUTAGES):  # a kept reply that is refused now must not block a fresh one
             if kept := await database.shared.call(cache.find, runtime.tenant_id, digest):
                 result = finish(kept)
                 attempt.tell("agent.cached", {"agent": card.name})
                 return result
-        result = finish(reply := await _send(runtime, card, request, attempt))
+        result = finish(reply := await _send(runtime, name, card, request, attempt))
         with suppress(*database.OUTAGES):
             if not reply.without_tools:
                 await database.shared.call(cache.keep, runtime.tenant_id, digest, reply)
@@ -77,16 +77,16 @@ async def _choose(runtime: Runtime, card: Card, failures: int) -> tuple[Endpoint
     raise Later(f"The model has failed too often just now, so this waits {wait:.0f} seconds for it.", wait=wait)
 
 
-async def _send(runtime: Runtime, card: Card, request: dict[str, Any], attempt: Attempt) -> Reply:
+async def _send(runtime: Runtime, name: str, card: Card, request: dict[str, Any], attempt: Attempt) -> Reply:
     assert attempt.demand
     breaker = breakers.of(runtime.tenant_id, attempt.demand.endpoint, attempt.demand.model)
     show = (lambda *_, **__: None) if "response_format" in request else attempt.stream
     try:
         reply = await exchange.send(runtime.tenant_id, request, attempt, show, card.tool_use == Agent.ToolUse.OPTIONAL)
     except Failure as failure:
-        breaker.record(isinstance(failure, providers.ProviderFault))
+        breaker.record(runtime.key(name) if isinstance(failure, providers.ProviderFault) else None)
         raise
-    breaker.record(False)
+    breaker.record(None)
     return reply
 
 

@@ -42,18 +42,24 @@ _ERRORS = [
     r"(?:错误[:：]\s*)?(?:请求超时|连接失败|连接超时|服务不可用)。?",
 ]
 _ERROR = re.compile("|".join(f"(?:{pattern})" for pattern in _ERRORS), re.IGNORECASE | re.DOTALL)
+_VERBATIM = re.compile(r"error code: \d{3} - |traceback|<", re.IGNORECASE)  # as a client or a proxy wrote it
+_EXPLAINS = re.compile(r"\b(?:means|because|so|cause is|raised when|should|catch)\b|原因|建议|表示", re.IGNORECASE)
+_ABOUT_STATUSES = re.compile(
+    r"(?:status|error|response) (?:code|body|line)|(?:http|which) status|状态码|错误码", re.IGNORECASE
+)
 
 
-def answer(reply: Reply) -> str:
+def answer(reply: Reply, request: str = "") -> str:
     if reply.tool_calls and not reply.text:
         raise Failure("The model called a tool that this agent may not use, and gave no answer.")
     if reply.reasoning and not reply.text:
         raise Failure("The model sent its reasoning and no answer.")
-    check(reply.text)
+    check(reply.text, request)
     return reply.text
 
 
-def check(output: str) -> None:
+def check(output: str, request: str = "") -> None:
+    """To a `request` about statuses, a bare status or an error body is a fair answer."""
     bare = _FENCE.sub("", output) if len(output) <= LONGEST_ERROR else output
     if "".join(bare[:20].split()) in ("", "[]", "{}", "null"):
         raise Failure(f"The agent's answer was empty{f' ({bare})' if bare else ''}.")
@@ -62,10 +68,12 @@ def check(output: str) -> None:
             break
         if len(output) - (end - start) <= LONGEST_PREAMBLE and _is_plan(value):
             raise Failure("The agent returned a task plan instead of its conclusion.")
-        if output[start:end] == bare and _is_error(value):
-            raise Failure(f"The model returned an error instead of an answer: {bare[:300]}")
-    if len(bare) <= LONGEST_ERROR and _ERROR.fullmatch(bare):
-        raise Failure(f"The model returned an error instead of an answer: {bare[:300]}")
+        if output[start:end] == output and _is_error(value) and not _ABOUT_STATUSES.search(request):
+            raise Failure(f"The model returned an error instead of an answer: {output[:300]}")
+    if len(output) > LONGEST_ERROR or not _ERROR.fullmatch(output):
+        return
+    if _VERBATIM.match(output) or not (_EXPLAINS.search(output) or _ABOUT_STATUSES.search(request)):
+        raise Failure(f"The model returned an error instead of an answer: {output[:300]}")
 
 
 def _is_plan(value: Any) -> bool:

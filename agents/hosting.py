@@ -43,7 +43,7 @@ async def run(runtime: Runtime, card: Card, assignment: Assignment, attempt: Att
             raise Failure(f"The Python agent's code raised {error!r}.") from None
 
     output = _as_text(card, await desk.serve(code()))
-    guard.check(output)
+    guard.check(output, assignment.question())
     return output
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
@@ -32,13 +33,15 @@ class SetPrice:
         return ((input - cached) * self.input + cached * self.cached_input + output * self.output) / 10**6
 
 
-_listed: dict[tuple[str, str], Price | None] = {}
+_listed: dict[tuple[str, str], Future[Price | None]] = {}
+_looker = ThreadPoolExecutor(1, "prices")  # the list is slow to import
 
 
 async def listed(base_url: str, model: str) -> Price | None:
     if (base_url, model) not in _listed:
-        _listed[base_url, model] = await asyncio.to_thread(look_up, base_url, model)  # the list is slow to import
-    return _listed[base_url, model]
+        _listed[base_url, model] = _looker.submit(look_up, base_url, model)
+    found = _listed[base_url, model]
+    return found.result() if found.done() else await asyncio.shield(asyncio.wrap_future(found))
 
 
 @lru_cache(maxsize=1024)

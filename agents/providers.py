@@ -4,12 +4,12 @@ import asyncio
 from contextlib import suppress
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
-from typing import Any
 
 import httpx2
 import openai
 from django.conf import settings
 
+from agents.client import Client, TenantClient
 from agents.errors import Failure
 from agents.models import PLATFORM
 from agents.supply import Endpoint
@@ -27,14 +27,6 @@ class ProviderFault(Failure):
         super().__init__(message, tries=TRIES, wait=wait)
 
 
-class _TenantClient(openai.AsyncOpenAI):
-    @property
-    def default_headers(self) -> dict[str, Any]:
-        # The stock client adds the platform's organisation, project and custom headers from the environment.
-        kind = "application/json"
-        return {"Accept": kind, "Content-Type": kind, "User-Agent": "Tutti", "Authorization": f"Bearer {self.api_key}"}
-
-
 def key_of(endpoint: Endpoint) -> str:
     try:
         key = settings.MODEL_KEY if endpoint.identity == PLATFORM else vault.reveal(endpoint.sealed_key)
@@ -43,9 +35,9 @@ def key_of(endpoint: Endpoint) -> str:
     return key or "none"  # given no key, the client would take the platform's from the environment
 
 
-def connect(endpoint: Endpoint) -> openai.AsyncOpenAI:
+def connect(endpoint: Endpoint) -> Client:
     """A client for the caller to close."""
-    return (openai.AsyncOpenAI if endpoint.identity == PLATFORM else _TenantClient)(
+    return (Client if endpoint.identity == PLATFORM else TenantClient)(
         base_url=endpoint.base_url,
         api_key=key_of(endpoint),
         http_client=outbound.client(endpoint.allowed_networks),
@@ -54,11 +46,11 @@ def connect(endpoint: Endpoint) -> openai.AsyncOpenAI:
     )
 
 
-_clients: dict[Endpoint, openai.AsyncOpenAI] = {}
+_clients: dict[Endpoint, Client] = {}
 _only_models: dict[Endpoint, str] = {}
 
 
-def client(endpoint: Endpoint) -> openai.AsyncOpenAI:
+def client(endpoint: Endpoint) -> Client:
     """The shift's lasting client."""
     if endpoint not in _clients:
         _clients[endpoint] = connect(endpoint)
@@ -105,7 +97,7 @@ def _retry_after(headers: httpx2.Headers) -> float | None:
     return None if seconds is None else min(LONGEST_WAIT_SECONDS, max(0, seconds))
 
 
-async def list_models(endpoint: Endpoint, through: openai.AsyncOpenAI) -> list[str]:
+async def list_models(endpoint: Endpoint, through: Client) -> list[str]:
     try:
         async with asyncio.timeout(20):
             return sorted(model.id for model in (await through.models.list()).data or [])

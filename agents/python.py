@@ -6,7 +6,7 @@ is a stored step named by its content, so one that was answered gives that answe
 
 import inspect
 from collections.abc import Callable, Coroutine, Mapping, Sequence
-from functools import wraps
+from functools import partial, wraps
 from itertools import count
 from typing import Any, Concatenate, ParamSpec, TypeVar
 from uuid import UUID
@@ -59,7 +59,9 @@ class AsyncTask(_Given):
         messages = [{"role": "system", "content": system}, {"role": "user", "content": prompt}]
 
         async def serve(step: str) -> str:
-            return await gateway.turn(self._runtime, step, self._card, storable(messages), guard.answer)
+            return await gateway.turn(
+                self._runtime, step, self._card, storable(messages), partial(guard.answer, request=prompt)
+            )
 
         answer = await self._desk.request("ask", [storable([prompt, passages]), key], serve)
         return citing.with_sources(answer, passages or [], self.language)

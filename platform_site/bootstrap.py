@@ -9,6 +9,7 @@ from django.db import DatabaseError, connection
 from django.db.migrations.executor import MigrationExecutor
 from filelock import FileLock
 
+from agents.actions import sync_python_agents
 from tenants import actions
 from tenants.models import Tenant
 
@@ -45,6 +46,7 @@ def prepare() -> None:
             migrate()
             if not Tenant.objects.exists():
                 actions.add_tenant(Tenant(slug=actions.DEFAULT_TENANT))
+            sync_python_agents()
     except DatabaseError as error:
         raise database_trouble(error) from None
 

@@ -227,7 +227,6 @@ def test_a_cancelled_call_gives_its_reservation_back(team, api, model):
     assert api.wait(second)["status"] == "succeeded"
 
 
-@pytest.mark.xfail(strict=True, reason="The journal drops the ledger rows of a write whose run was cancelled.")
 def test_what_a_cancelled_call_had_streamed_is_in_the_ledger(team, api, model):
     model.script("", Reply("x" * 4000, hold := Hold()))
     run = api.start()

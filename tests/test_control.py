@@ -84,7 +84,7 @@ def test_a_result_that_arrives_after_a_cancel_revives_nothing(api, model):
     cancelled = api.control(run, "cancel")
     hold.release()
     api.run()  # by now the journal has been through the late result
-    assert api.read(run) == cancelled
+    assert api.read(run) | {"usage": None} == cancelled | {"usage": None}
     assert not model.asked("do b")
 
 

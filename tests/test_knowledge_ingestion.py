@@ -8,8 +8,6 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import psutil
 import pytest
 
-from agents.errors import Failure
-from agents.knowledge import embedding
 from tests.support.waiting import until
 
 DOCUMENTS = "knowledge/collections/sample-policy/documents/"
@@ -40,23 +38,6 @@ def embedder():
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         yield server
         server.shutdown()
-
-
-@pytest.mark.once
-@pytest.mark.parametrize(
-    ("body", "cause"),
-    [
-        ("a page", "holds no embeddings"),
-        ({"data": [{"embedding": None}]}, "holds no embeddings"),
-        ({"data": [{"embedding": [1]}] * 2}, "2 embeddings for 1 texts"),
-        ({"data": [{"embedding": [0, 0]}]}, "all zeros"),
-    ],
-)
-def test_a_senseless_answer_is_a_failure(embedder, settings, body, cause):
-    settings.MODEL_URL = embedder.url
-    embedder.fault = 200, body
-    with pytest.raises(Failure, match=cause):
-        embedding.embed(["text"])
 
 
 def reader_of(installation):

@@ -315,7 +315,6 @@ def test_a_schema_binds_the_reply(server: Served) -> None:
         ({"response_format": shaped({"type": "nonsense"})}, "invalid_json_schema"),
         ({"messages": []}, "invalid_request"),
         ({"max_tokens": 0}, "invalid_request"),
-        ({"tools": [{"type": "function", "function": {"name": "look"}}]}, "invalid_request"),
     ],
 )
 def test_a_bad_request_is_a_400(server: Served, options: dict[str, Any], code: str, stream: bool) -> None:

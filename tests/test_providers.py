@@ -165,13 +165,13 @@ def test_an_open_breaker_sends_calls_to_the_fallback_or_holds_them_for_that_tena
 def test_a_breaker_opens_at_three_faults_in_five_and_closes_after_two_minutes(monkeypatch):
     clock, breaker = [1000.0], breakers.Breaker()
     monkeypatch.setattr(breakers, "time", type("Clock", (), {"monotonic": lambda: clock[0]}))
-    for fault in True, False, False, True, False, True:
+    for fault in "a", None, None, "b", None, "b", "b", "b", "b":
         breaker.record(fault)
         assert not breaker.seconds_left
-    breaker.record(True)
+    breaker.record("c")
     assert breaker.seconds_left == 120
     clock[0] += 120
-    breaker.record(True)
+    breaker.record("c")
     assert not breaker.seconds_left
 
 

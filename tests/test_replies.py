@@ -144,8 +144,24 @@ def test_the_key_never_appears_in_an_error(api, model):
     model.script("do a", Error(403, "The key sk-platform-secret may not do that"))
     model.script("do b", Error(401, "Incorrect key: sk-pla***cret"))
     run = api.run(tasks=[task("a"), task("b")])
+    assert (
+        model.calls[0].headers.get("Authorization", model.calls[0].headers.get("authorization"))
+        == "Bearer sk-platform-secret"
+    )
     assert "sk-pla" not in json.dumps([run, api.events(run)])
     assert "refused the API key" in run["tasks"][1]["error"]
+
+
+def test_a_bare_status_is_an_answer_only_to_a_question_about_statuses(api, model):
+    model.script("?", "404 Not Found")
+    assert api.run("Which status code suits a missing order?")["output"] == "404 Not Found"
+    assert api.run("Where is my order?")["status"] == "failed"
+
+
+@pytest.mark.parametrize("reason", ["abort", "error", "model_length"])
+def test_a_reply_that_the_server_gave_up_on_is_tried_again(api, model, reason):
+    model.script("do a", Reply("First, dele", finish=reason), "Whole.")
+    assert api.run(tasks=[task("a")])["output"] == "Whole."
 
 
 def test_the_guard_has_two_lines(api, model):
@@ -206,6 +222,11 @@ def test_the_guard_refuses_what_is_not_an_answer(output):
         '{"error": null, "result": 3}',
         '{"tasks": [{"title": "Buy milk", "done": false}]}',
         f"The planner's output has this form, and the scheduler should check it before running: {json.dumps(PLAN)}",
+        "ConnectionError: raised when the peer resets the socket. Catch it and retry with back-off.",
+        "API call failed. The cause is your expired token: rotate it.",
+        "[ERROR] lines in this log all come from the payment service, so restart it.",
+        "API调用失败：原因是令牌过期，请更换令牌后重试。",
+        "```python\nHTTPException(status_code=404, detail='No such order')\n```",
         "请求超时的原因是连接池耗尽，建议扩容。",
     ],
 )

@@ -1,6 +1,7 @@
 """How a group of writes becomes one transaction."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 from uuid import UUID
 
@@ -11,6 +12,13 @@ from orchestration.journal import accounts, sql
 from orchestration.journal.writes import Stale, Write
 from orchestration.models import Run, Status
 from tenants import scope
+
+
+def _cost_alone(write: Write, mark: sql.Mark | None) -> Write:
+    """A cancel keeps a late result out, but the call was still paid for, or cancelling would dodge every budget."""
+    if not (write.calls and mark and mark.status == Status.CANCELLED):
+        return write
+    return Write(replace(write.hold, fence=mark.fence, broken=None), calls=write.calls, settles=True, at=write.at)
 
 
 class Batch:
@@ -29,16 +37,17 @@ class Batch:
         marks = sql.marks({write.hold.run_id for write in self.writes}, lock=True)
         if any(mark.last_batch == self.number for mark in marks.values()):
             return self.outcomes  # an earlier try landed, and only its acknowledgement was lost
-        self.outcomes = [self._admit(write, marks.get(write.hold.run_id)) for write in self.writes]
-        costly = {
-            place: write
-            for place, write in enumerate(self.writes)
+        writes = [_cost_alone(write, marks.get(write.hold.run_id)) for write in self.writes]
+        self.outcomes = [self._admit(write, marks.get(write.hold.run_id)) for write in writes]
+        costly = [
+            place
+            for place, write in enumerate(writes)
             if (write.demand or write.settles) and self.outcomes[place] is True and marks[write.hold.run_id].budgeted
-        }
-        follow = accounts.keep(costly, self.outcomes)
+        ]
+        follow = accounts.keep(writes, costly, self.outcomes)
         admitted = [
             (place, write)
-            for place, (write, outcome) in enumerate(zip(self.writes, self.outcomes, strict=True))
+            for place, (write, outcome) in enumerate(zip(writes, self.outcomes, strict=True))
             if outcome is True or isinstance(outcome, Grant)
         ]
         self._store([write for _, write in admitted], marks)
