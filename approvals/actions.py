@@ -23,6 +23,7 @@ from tenants.models import Member, Role
 from tenants.text import storable
 
 Status = Approval.Status
+RECORDED_CHARACTERS = 20_000  # of a request's content, in the audit log; the request itself keeps it all
 
 
 def fingerprint(question: Question) -> str:
@@ -39,7 +40,9 @@ def request(question: Question, **waiter: Any) -> Approval:
         expires_at=now + policy.timeout,
         changed_at=now,
     )
-    _record(access.system(approval.tenant_id), "requested", approval, proposal=approval.proposal)
+    shown: Any = orjson.dumps(approval.content).decode()
+    shown = approval.content if len(shown) <= RECORDED_CHARACTERS else f"{shown[:RECORDED_CHARACTERS]}…"
+    _record(access.system(approval.tenant_id), "requested", approval, proposal=approval.proposal, content=shown)
     notices.requested(approval, policy)
     return approval
 
@@ -138,7 +141,7 @@ def _record(caller: Caller, what: str, approval: Approval, **details: Any) -> No
 def save_policy(caller: Caller, policy: Policy, deciders: Iterable[Member] = ()) -> None:
     caller.require(Role.ADMIN)
     members = list(deciders)
-    policy.named_only = bool(members)
+    policy.named_only |= bool(members)
     audit.save(caller, policy)
     if set(before := policy.deciders.all()) != set(members):
         change = {"from": sorted(map(str, before)), "to": sorted(map(str, members))}

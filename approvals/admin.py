@@ -15,7 +15,17 @@ from tenants.sites import ScopedAdmin, site
 class PolicyAdmin(ScopedAdmin):
     form = PolicyForm
     list_display = ["kind", "who", "quorum", "starter_may_approve", "timeout", "when_late"]
-    fields = ["kind", "role", "deciders", "quorum", "starter_may_approve", "timeout", "on_timeout", "auto_resume"]
+    fields = [
+        "kind",
+        "role",
+        "deciders",
+        "named_only",
+        "quorum",
+        "starter_may_approve",
+        "timeout",
+        "on_timeout",
+        "auto_resume",
+    ]
     ordering = ["kind"]
 
     @admin.display(description="Who decides")

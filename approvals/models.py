@@ -38,7 +38,11 @@ class Policy(Owned):
         choices=[(role.value, role.label) for role in (Role.APPROVER, Role.ADMIN)],
         default=Role.APPROVER,
     )
-    named_only = models.BooleanField(default=False, editable=False)  # so that removing the last one named opens nothing
+    named_only = models.BooleanField(
+        "only the people named",
+        default=False,
+        help_text="Naming anyone sets this, and it stays set if they all leave. To open the gate, clear both.",
+    )
     deciders = models.ManyToManyField(
         Member, blank=True, related_name="+", help_text="Only these people. Leave empty for everyone with the role."
     )

@@ -33,6 +33,8 @@ def requested(approval: Approval, policy: Policy) -> None:
 def timed_out(approval: Approval, policy: Policy) -> None:
     expired = approval.status == Approval.Status.EXPIRED
     text = "Its run is paused. Resuming it asks again." if expired else "The policy has approved it."
+    if not expired and approval.kind == "run" and not policy.auto_resume:
+        text += " Its run is paused until someone resumes it."
     _about(approval, "Nobody decided in time", text, policies.deciders(policy), admins())
 
 
@@ -52,7 +54,9 @@ def send(title: str, text: str, link: str, *people: QuerySet[Member]) -> None:
     for channel in Channel.objects.filter(enabled=True).values_list("id", flat=True):
         jobs.enqueue(post, channel, title, text, link)
     if settings.EMAIL_URL:
-        addresses: Iterable[str] = {each for group in people for each in group.values_list("user__email", flat=True)}
+        addresses: Iterable[str] = {
+            own or account for group in people for own, account in group.values_list("email", "user__email")
+        }
         for address in filter(None, addresses):
             jobs.enqueue(mail, address, title, f"{text}\n\n{link}\n")
 

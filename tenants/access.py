@@ -13,6 +13,7 @@ from tenants.models import ApiKey, Member, Role
 Via = Literal["api", "console", "admin", "socket", "command", "system"]
 RANK = {role: rank for rank, role in enumerate(Role.values)}
 SESSION_TENANT = "tenant"
+SHARED_ACCOUNT = "api:"  # starts the name behind keys that are nobody's. No person can choose a name with a colon.
 SUSPENDED = "This tenant is suspended. Ask the platform owner."
 
 

@@ -5,6 +5,7 @@ from datetime import timedelta
 from django.contrib.auth.models import User
 from django.core.exceptions import ValidationError
 from django.db import transaction
+from django.db.models import Q
 from django.utils import timezone
 
 from tenants import access, audit, links, scope
@@ -66,6 +67,7 @@ def invite(caller: Caller, invitation: Invitation) -> str:
     token = secrets.token_urlsafe(32)
     invitation.digest = access.digest(token)
     invitation.expires_at = timezone.now() + INVITATION_LIFE
+    invitation.invited_by = Member.objects.filter(user__username=caller.name, role=Role.ADMIN).first()
     audit.save(caller, invitation)
     return links.to("join", token)
 
@@ -73,7 +75,9 @@ def invite(caller: Caller, invitation: Invitation) -> str:
 def find_invitation(token: str) -> Invitation:
     with scope.everywhere():
         live = Invitation.objects.filter(expires_at__gt=timezone.now(), tenant__suspended=False)
-        invitation = live.filter(digest=access.digest(token)).select_related("tenant").first()
+        # Or an administrator could keep a link with which to come back after losing the role.
+        backed = live.filter(Q(invited_by=None) | Q(invited_by__role=Role.ADMIN, invited_by__user__is_active=True))
+        invitation = backed.filter(digest=access.digest(token)).select_related("tenant", "invited_by__user").first()
     if invitation is None:
         raise NotFound("This link has been used or has expired. Ask for a new one.")
     return invitation
@@ -87,7 +91,10 @@ def accept(invitation: Invitation, user: User) -> Member:
         member = Member.objects.filter(user=user).first() or Member(user=user, role=invitation.role)
         member.tenant_id = invitation.tenant_id
         member.role = max(member.role, invitation.role, key=access.RANK.__getitem__)
-        audit.save(Caller(member.tenant_id, user.pk, user.username, member.role, "console"), member)
+        member.email = member.email or invitation.email
+        joiner = Caller(member.tenant_id, user.pk, user.username, member.role, "console")
+        audit.save(joiner, member)
+        audit.record(joiner, "invitation.accepted", invitation, invited_by=str(invitation.invited_by or "the owner"))
         return member
 
 
@@ -104,6 +111,8 @@ def set_role(caller: Caller, member: Member, role: str) -> None:
 def remove_member(caller: Caller, member: Member) -> None:
     caller.require(Role.ADMIN)
     _keep_an_admin(member)
+    for key in member.keys.all():
+        audit.delete(caller, key)
     audit.delete(caller, member)
 
 
@@ -120,6 +129,8 @@ def member_for_key(caller: Caller, name: str, role: str) -> Member:
     user = User.objects.filter(username=name).first() or User.objects.create_user(name)
     member = Member.objects.filter(user=user).first()
     if member is None:
+        if user.has_usable_password() and not user.is_superuser:  # someone chose that name for themselves
+            raise Conflict(f"{name} is an account that is not a member here. Invite them, or choose another name.")
         audit.save(caller, member := Member(user=user, role=role))
     return member
 

@@ -7,6 +7,7 @@ from django import forms
 from django.contrib import admin
 from django.contrib.auth.admin import UserAdmin as DjangoUserAdmin
 from django.contrib.auth.models import User
+from django.core.exceptions import PermissionDenied
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.template.response import TemplateResponse
@@ -55,6 +56,11 @@ class OwnerAdmin(ModelAdmin):
 
     def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         return False  # suspend or deactivate: runs and records point at these rows
+
+    def get_object(self, request: HttpRequest, object_id: str, from_field: str | None = None) -> Any:
+        if not is_owner(request):  # before looking, or the answer would tell which ids exist
+            raise PermissionDenied
+        return super().get_object(request, object_id, from_field)
 
 
 class NewTenantForm(forms.ModelForm):
@@ -132,11 +138,11 @@ class UserAdmin(OwnerAdmin, DjangoUserAdmin):
 
 @admin.register(Member, site=site)
 class MemberAdmin(ScopedAdmin):
-    list_display = ["user", "role", "created_at"]
+    list_display = ["user", "role", "email", "created_at"]
     list_filter = ["role"]
     list_select_related = ["user"]
     search_fields = ["user__username"]
-    fields = ["username", "role"]
+    fields = ["username", "role", "email"]
     readonly_fields = ["username"]
 
     def has_add_permission(self, request: HttpRequest) -> bool:
@@ -154,7 +160,8 @@ class MemberAdmin(ScopedAdmin):
 
 @admin.register(Invitation, site=site)
 class InvitationAdmin(ShowsSecret, ScopedAdmin):
-    list_display = ["__str__", "role", "expires_at"]
+    list_display = ["__str__", "role", "invited_by", "expires_at"]
+    list_select_related = ["invited_by__user"]
     secret_advice = LINK_ADVICE
 
     def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:

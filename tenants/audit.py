@@ -8,7 +8,7 @@ from tenants.access import Caller
 from tenants.models import AuditEntry
 from tenants.vault import SealedField
 
-UNTOLD = {"id", "tenant_id", "created_at", "digest"}
+UNTOLD = {"id", "tenant_id", "user_id", "created_at", "digest"}
 
 
 def record(caller: Caller, action: str, subject: object, /, **details: Any) -> None:
@@ -39,5 +39,8 @@ def save(caller: Caller, row: models.Model) -> None:
 
 @transaction.atomic
 def delete(caller: Caller, row: models.Model) -> None:
-    record(caller, f"{row._meta.model_name}.deleted", row)
+    told = (
+        each for each in row._meta.concrete_fields if each.attname not in UNTOLD and not isinstance(each, SealedField)
+    )
+    record(caller, f"{row._meta.model_name}.deleted", row, **{each.name: getattr(row, each.attname) for each in told})
     row.delete()

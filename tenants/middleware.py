@@ -2,14 +2,16 @@
 
 import logging
 from collections.abc import Callable
+from uuid import UUID
 
 from django.contrib.auth.views import redirect_to_login
 from django.http import HttpRequest, HttpResponse
+from django.middleware.csrf import rotate_token
 from django.shortcuts import render
 
 from tenants import access, database, scope
 from tenants.access import Caller
-from tenants.errors import Refused, Unauthenticated, Unavailable
+from tenants.errors import Conflict, Refused, Unauthenticated, Unavailable
 
 log = logging.getLogger(__name__)
 
@@ -20,6 +22,13 @@ def caller_of(request: HttpRequest) -> Caller:
     if isinstance(caller, Refused):
         raise caller
     return caller
+
+
+def choose_tenant(request: HttpRequest, tenant_id: UUID, *, expire_forms: bool = True) -> None:
+    """A form that is still open in another tab was drawn for the tenant before, and must not be saved into this one."""
+    request.session[access.SESSION_TENANT] = str(tenant_id)
+    if expire_forms:
+        rotate_token(request)
 
 
 class TenantMiddleware:
@@ -37,6 +46,12 @@ class TenantMiddleware:
             return self.get_response(request)
         except database.OUTAGES as error:
             return _unavailable(error)
+        if request.session.get(access.SESSION_TENANT) != str(caller.tenant_id):
+            moved = access.SESSION_TENANT in request.session  # the one that they were in is closed to them now
+            choose_tenant(request, caller.tenant_id, expire_forms=moved)
+            if moved and request.method == "POST":
+                request.caller = Conflict("You no longer have that tenant. Nothing was changed.")  # type: ignore[attr-defined]
+                return self.get_response(request)
         request.caller = caller  # type: ignore[attr-defined]
         with scope.tenant(caller.tenant_id):
             return self.get_response(request)

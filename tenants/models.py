@@ -136,6 +136,7 @@ class Owned(Scoped):
 class Member(Owned):
     user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="+")
     role = models.CharField(max_length=10, choices=Role)
+    email = models.EmailField(blank=True, help_text="Where this tenant's notices go. Empty for the account's address.")
 
     class Meta(Owned.Meta):
         constraints = [models.UniqueConstraint(fields=["tenant", "user"], name="member_once")]
@@ -166,6 +167,7 @@ class Invitation(Owned):
     role = models.CharField(max_length=10, choices=Role)
     digest = models.CharField(max_length=64, unique=True, editable=False)
     expires_at = models.DateTimeField(editable=False)
+    invited_by = models.ForeignKey(Member, models.CASCADE, null=True, editable=False, related_name="+")
 
     def __str__(self) -> str:
         return self.email or f"A new {self.role}"

@@ -1,8 +1,11 @@
 """The admin site, open to every member, and the base of its pages for tenants' rows."""
 
+import re
 from typing import Any
 
+from django.contrib.admin.helpers import ACTION_CHECKBOX_NAME
 from django.contrib.auth.forms import AuthenticationForm as AnyActiveUser
+from django.core.exceptions import ValidationError
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from unfold.admin import ModelAdmin
@@ -24,6 +27,10 @@ class Site(UnfoldAdminSite):
 
     def has_permission(self, request: HttpRequest) -> bool:
         return request.user.is_active
+
+    def get_urls(self) -> list[Any]:
+        # That route finds a row of any model by its id, the platform owner's too. Pages link to each other directly.
+        return [each for each in super().get_urls() if getattr(each, "name", None) != "view_on_site"]
 
     def index(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
         # Django's own lists a person's recent edits, whichever tenant they were made in.
@@ -71,6 +78,25 @@ class ScopedAdmin(ModelAdmin):
         if found is None:
             raise Http404
         return found
+
+    def get_view_on_site_url(self, obj: Any = None) -> str | None:
+        address = self.view_on_site if callable(self.view_on_site) else getattr(type(obj), "get_absolute_url", None)
+        return address(obj) if obj and address else None
+
+    def lookup_allowed(self, lookup: str, value: Any, request: HttpRequest | None = None) -> bool:
+        """Only what the list's own filters ask for."""
+        filtered = {
+            each[0] if isinstance(each, tuple) else getattr(each, "parameter_name", each) for each in self.list_filter
+        }
+        return re.sub("__(id__exact|exact|isnull|gte|lt)$", "", lookup) in filtered
+
+    def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
+        try:
+            for chosen in request.POST.getlist(ACTION_CHECKBOX_NAME):
+                self.opts.pk.to_python(chosen)
+        except ValidationError:
+            raise Http404 from None
+        return super().changelist_view(request, extra_context)
 
     def delete_queryset(self, request: HttpRequest, queryset: Any) -> None:
         for row in queryset:

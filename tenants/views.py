@@ -9,7 +9,7 @@ from django.views.decorators.http import require_POST
 
 from tenants import access, actions
 from tenants.errors import NotFound
-from tenants.middleware import caller_of
+from tenants.middleware import caller_of, choose_tenant
 
 
 @never_cache
@@ -28,7 +28,7 @@ def join(request: HttpRequest, token: str) -> HttpResponse:
         user = form.save()
     actions.accept(invitation, user)
     login(request, user)
-    request.session[access.SESSION_TENANT] = str(invitation.tenant_id)
+    choose_tenant(request, invitation.tenant_id)
     return redirect("home")
 
 
@@ -38,5 +38,5 @@ def switch(request: HttpRequest, slug: str) -> HttpResponse:
     member = next((each for each in access.memberships(request.user) if each.tenant.slug == slug), None)
     if member is None:
         raise NotFound("You are not a member of a tenant of that name.")
-    request.session[access.SESSION_TENANT] = str(member.tenant_id)
+    choose_tenant(request, member.tenant_id)
     return redirect("home")

@@ -7,7 +7,6 @@ from types import SimpleNamespace
 import httpx2
 import pytest
 from django.apps import apps
-from django.contrib.contenttypes.models import ContentType
 from django.urls import get_resolver
 from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
@@ -47,7 +46,6 @@ ROUTES = {
     "password_change_done": (OWN, "/admin/password_change/done/"),
     "app_list": (OWN, "/admin/agents/"),
     "admin/(?P<url>.*)$": (OWN, "/admin/nothing/"),
-    "view_on_site": (THEIRS, "/admin/r/{project_type}/{project}/"),
     "switch": (THEIRS, "/tenants/{slug}/switch/"),
     "run": (THEIRS, "/runs/{run}/"),
     "run-changes": (THEIRS, "/runs/{run}/changes/?after=0"),
@@ -142,7 +140,6 @@ def victim(team):
         until(lambda: not Job.objects.exists() and Run.objects.get().shift_id is None)
         ids = {"project": project.pk, "version": version.pk, "document": document.pk, "service": service.pk}
         ids |= {"run": run["id"], "approval": Approval.objects.get().pk, "name": name, "slug": team.tenant.slug}
-        ids["project_type"] = ContentType.objects.get_for_model(project).pk
 
     def rows():
         with team.scope():

@@ -115,3 +115,43 @@ def test_the_owner_adds_and_suspends_a_tenant_in_the_admin(site):
     chosen = {"action": "suspend", "_selected_action": Tenant.objects.get(slug="from-admin").pk, "index": 0}
     owner.post("/admin/tenants/tenant/", data=chosen)
     assert "suspended" in api.get("runs/").json()["detail"]
+
+
+def invitation_link(session):
+    page = session.post("/admin/tenants/invitation/add/", data={"role": "admin", "email": "new@team.example"})
+    return re.search(r"http://[\d.:]+/join/[\w-]+/", page.text)[0]
+
+
+def test_an_invitation_ends_with_its_inviters_role(team):
+    demoted, removed = team.person("admin"), team.person("admin")
+    links = [invitation_link(each.session) for each in (demoted, removed, team.admin)]
+    team.admin.session.post(f"/admin/tenants/member/{demoted.member.pk}/change/", data={"role": "viewer"})
+    team.admin.session.post(f"/admin/tenants/member/{removed.member.pk}/delete/", data={"post": "yes"})
+    assert [httpx2.get(link).status_code for link in links] == [404, 404, 200]
+
+
+def test_a_key_is_not_made_for_a_stranger_who_holds_the_name(site, team, new_team):
+    stranger = new_team().admin.user
+    stranger.set_password("their own")
+    stranger.save()
+    assert "not a member" in site.run("apikey", team.tenant.slug, "--user", stranger.username, check=False).stderr
+
+
+def test_a_form_drawn_in_one_tenant_is_not_saved_into_another(team, new_team):
+    other, session = new_team(), team.admin.session
+    with other.scope():
+        Member.objects.create(user=team.admin.user, role="admin")
+    switched = session.post(f"/tenants/{other.tenant.slug}/switch/")
+    stale_form = {"Cookie": f"tutti_session={session.key}; tutti_csrf={switched.cookies['tutti_csrf']}"}
+    assert session.post("/admin/tenants/invitation/add/", data={"role": "admin"}, headers=stale_form).status_code == 403
+
+
+@pytest.mark.logs_a_traceback
+def test_odd_input_to_the_admin_is_refused(team):
+    session = team.admin.session
+    for query in "created_at__year=99999999999", "id__regex=(":
+        assert session.get(f"/admin/tenants/member/?{query}").status_code == 400
+    assert session.get("/admin/tenants/member/?role__exact=admin").status_code == 200
+    chosen = {"action": "revoke", "_selected_action": "x", "index": 0}
+    assert session.post("/admin/tenants/apikey/", data=chosen).status_code == 404
+    assert {session.get(f"/admin/auth/user/{pk}/history/").status_code for pk in (1, 10**6)} == {403}

@@ -93,7 +93,7 @@ def test_only_the_owner_defines_a_process(team):
     assert "6 added" in session.post(f"{page}import/").text
     assert owner.session.post(f"{page}delete/", data={"post": "yes"}).status_code == 302
     with team.scope():
-        assert Tool.objects.count() == 2
+        assert Tool.objects.count() == 5
 
 
 def test_a_tool_made_by_hand_is_called_as_defined(team):

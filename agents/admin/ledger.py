@@ -34,9 +34,6 @@ class LedgerAdmin(ScopedAdmin):
     def get_object(self, request: HttpRequest, object_id: str, from_field: str | None = None) -> NoReturn:
         raise Http404
 
-    def lookup_allowed(self, lookup: str, value: Any, request: HttpRequest | None = None) -> bool:
-        return lookup.partition("__")[0] in self.list_filter
-
     def get_search_results(self, request: HttpRequest, queryset: QuerySet[Call], search_term: str) -> Any:
         with suppress(ValueError):
             subject = UUID(search_term.strip())

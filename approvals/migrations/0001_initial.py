@@ -132,7 +132,14 @@ class Migration(migrations.Migration):
                         verbose_name="lowest role that may decide",
                     ),
                 ),
-                ("named_only", models.BooleanField(default=False, editable=False)),
+                (
+                    "named_only",
+                    models.BooleanField(
+                        default=False,
+                        help_text="Naming anyone sets this, and it stays set if they all leave. To open the gate, clear both.",
+                        verbose_name="only the people named",
+                    ),
+                ),
                 (
                     "quorum",
                     models.PositiveSmallIntegerField(

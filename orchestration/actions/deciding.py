@@ -51,7 +51,10 @@ def _act_on(caller: Caller, run: Run, approval: Approval, resume: bool) -> None:
         audit.record(resumer, "run.resume", run.id, status_before=run.status, approval=approval.id)
         transitions.resume(run, by=resumer.name)
     else:
-        transitions.pause(run, by=approval.decided_by)
+        timed_out = caller.via == "system"
+        transitions.pause(
+            run, by=approval.decided_by, cause="Approved in default of a decision. Resume it." * timed_out
+        )
 
 
 def _expire(run_id: UUID, approval_id: UUID) -> None:
@@ -81,7 +84,9 @@ def ask_again(caller: Caller, approvals: Collection[UUID] | None = None) -> int:
     expired = Approval.objects.filter(status=Approval.Status.EXPIRED, in_force=True)
     resumed = 0
     chosen = expired if approvals is None else expired.filter(pk__in=approvals)
-    for run_id in set(chosen.values_list("run_id", flat=True)):
+    # One that a person or a budget paused stays paused, and asks again whenever it is resumed.
+    stopped = Run.objects.filter(pk__in=chosen.values("run_id"), pause_reason=PauseReason.EXPIRY)
+    for run_id in stopped.values_list("pk", flat=True):
         with suppress(Conflict):
             control.resume(caller, run_id)
             resumed += 1

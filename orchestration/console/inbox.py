@@ -18,6 +18,7 @@ from orchestration.actions import deciding
 from orchestration.console import pages
 from orchestration.console.ballots import BallotForm
 from orchestration.models import Run
+from tenants import access, scope
 from tenants.access import Caller
 from tenants.errors import Forbidden, Invalid, NotFound
 from tenants.middleware import caller_of
@@ -69,7 +70,7 @@ def ask_again(request: HttpRequest) -> HttpResponse:
 @pages.with_form
 def approval(request: HttpRequest, approval_id: UUID) -> HttpResponse:
     caller = caller_of(request)
-    form = sent = BallotForm(_find(approval_id), request.POST if request.method == "POST" else None)
+    form = sent = BallotForm(_find(request, approval_id), request.POST if request.method == "POST" else None)
     if sent.is_bound:
         caller.require(Role.APPROVER)
         if sent.attempt(lambda: sent.decide(caller)):
@@ -97,13 +98,19 @@ def approval(request: HttpRequest, approval_id: UUID) -> HttpResponse:
 @require_safe
 def standing(request: HttpRequest, approval_id: UUID) -> HttpResponse:
     """The part of a request's page that other people change. `?digest=` is what that page shows."""
-    context = _standing(caller_of(request), _find(approval_id), request.GET.get("digest", ""))
+    context = _standing(caller_of(request), _find(request, approval_id), request.GET.get("digest", ""))
     return render(request, "console/approvals/standing.html", context)
 
 
-def _find(approval_id: UUID) -> Approval:
+def _find(request: HttpRequest, approval_id: UUID) -> Approval:
     found = Approval.objects.select_related("starter").filter(pk=approval_id).first()
     if found is None:
+        for member in access.memberships(request.user):  # a notice's link does not say which tenant it is for
+            with scope.tenant(member.tenant_id):
+                if Approval.objects.filter(pk=approval_id).exists():
+                    raise NotFound(
+                        f"This request is in {member.tenant}. Switch to that tenant, then open the link again."
+                    )
         raise NotFound("There is no such request in this tenant.")
     return found
 

@@ -1,6 +1,8 @@
 """Model text as HTML that runs nothing and loads nothing."""
 
+import html
 import re
+from collections import Counter
 
 import nh3
 from django.utils.html import format_html
@@ -38,7 +40,23 @@ _cleaner = nh3.Cleaner(
 )
 
 
+_word = re.compile(r"[^\W_]+")
+_syntax = re.compile(r"(?m)^[ >]*(?:\d{1,3}[.)] |```\w{1,12}$)")  # a list's numbers and a fence's language
+
+
+def _verbatim(text: str) -> SafeString:
+    return format_html('<div class="verbatim">{}</div>', text)
+
+
 def render(text: str) -> SafeString:
     if len(text) > LONGEST:
-        return format_html('<div class="verbatim">{}</div>', text)
+        return _verbatim(text)
     return mark_safe(_cleaner.clean(_parser.render(text)))
+
+
+def render_whole(text: str) -> SafeString:
+    """For text that a person signs off. Markdown can hide words, such as a table's spare cell or a link's title."""
+    rendered = render(text)
+    written = Counter(_word.findall(html.unescape(_syntax.sub("", text))))
+    shown = Counter(_word.findall(html.unescape(re.sub("<[^>]*>", " ", rendered))))
+    return _verbatim(text) if written - shown else rendered

@@ -21,7 +21,8 @@ class Command(base.InstallationCommand):
         tenant = actions.find_tenant(slug)
         caller = access.command_line(tenant.id)
         with scope.tenant(tenant.id):
-            # Nobody can sign up under a name with a colon, so nobody can take the tenant's own account first.
-            member = actions.member_for_key(caller, user or f"api:{slug}", (user and role) or Role.ADMIN)
+            member = actions.member_for_key(
+                caller, user or f"{access.SHARED_ACCOUNT}{slug}", (user and role) or Role.ADMIN
+            )
             key = ApiKey(member=member, role=role or member.role, name="from the command line")
             return actions.issue_key(caller, key)
