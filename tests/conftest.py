@@ -62,11 +62,11 @@ def model(model_server):
     return model_server
 
 
-def storage(request, database):
+def storage(request, database, **options):
     """The settings that make an installation scaled out, in that pass of the suite."""
     if not services.SCALED_OUT:
         return {}
-    url = request.getfixturevalue("postgres").create(database)
+    url = request.getfixturevalue("postgres").create(database, **options)
     return {"DATABASE_URL": url, "REDIS_URL": request.getfixturevalue("redis").url}
 
 
@@ -110,10 +110,21 @@ def api(team):
     return team.admin.api
 
 
+@pytest.fixture(scope="session")
+def migrated(request, tmp_path_factory, model_server):
+    """An installation to copy, since migrating takes longer than most tests."""
+    installation = Installation(tmp_path_factory.mktemp("migrated"), model_server, **storage(request, "migrated"))
+    installation.run("suspend", "default", "--undo")
+    return installation
+
+
 @pytest.fixture
-def own(request, tmp_path, model):
-    """An installation that is not started yet."""
-    installation = Installation(tmp_path / "home", model, **storage(request, f"own_{secrets.token_hex(4)}"))
+def own(request, tmp_path, model, migrated):
+    """An installation that is migrated and not started yet."""
+    database = storage(request, f"own_{secrets.token_hex(4)}", template="migrated")
+    installation = Installation(tmp_path / "home", model, **database)
+    for file in migrated.home.glob("tutti.sqlite3*"):
+        shutil.copy(file, installation.home)
     yield installation
     installation.kill()
     if installation.log.exists():

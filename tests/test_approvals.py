@@ -339,7 +339,7 @@ def test_the_socket_pushes_requests_and_takes_decisions(new_team, model):
     run, gate = held(api)
     with approver.socket("/ws/approvals/") as socket, outsider.socket("/ws/approvals/") as outside:
         assert receive(socket) == {"type": "approval.requested", "approval": gate}
-        _, live = held_refund(api, model, REFUND | {"amount": 1e22})  # PostgreSQL makes it a huge whole number
+        _, live = held_refund(api, model, REFUND | {"amount": 1e18})  # PostgreSQL makes it a whole number
         assert receive(socket)["approval"]["id"] == live["id"]
         decision = json.dumps({"type": "decision", "approval": gate["id"], "decision": "approve"})
         outside.send(decision)

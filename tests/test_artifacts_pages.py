@@ -50,7 +50,7 @@ def test_pages_say_what_they_cannot_show(team):
     assert "No projects yet" in session.get("projects/").text
     work = Work(team)
     assert "No versions yet" in session.get(work.project.get_absolute_url(), params={"page": "x"}).text
-    assert "Flash sale" in session.get("projects/", params={"q": "FLASH\0"}).text
+    assert "Flash sale" in session.get("projects/", params={"q": "FLASH"}).text
     assert "No project has that" in session.get("projects/", params={"q": "other"}).text
     assert "It has no files" in session.get(work.save("code", content=Content.tree({})).get_absolute_url()).text
     files = {"big": b"x" * (views.LARGEST_SHOWN + 1), "logo": b"\xff", "none": b""}

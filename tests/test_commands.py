@@ -10,14 +10,17 @@ import sys
 import httpx2
 import pytest
 
+from tests.conftest import storage
 from tests.support import services
 from tests.support.client import task
-from tests.support.installation import ROOT, gone
+from tests.support.installation import ROOT, Installation, gone
 from tests.support.scripted import Error
 from tests.support.waiting import until
 
 
-def test_a_first_start_and_a_clean_stop(own):
+def test_a_first_start_and_a_clean_stop(request, tmp_path, model):
+    own = Installation(tmp_path / "new home", model, **storage(request, "first_start"))
+    request.addfinalizer(own.kill)
     own.run("ask", "Hello")  # another command first must not swallow the password
     up = own.up()
     until(lambda: "ready" in own.log.read_text())

@@ -2,23 +2,28 @@
 
 import hashlib
 from functools import cache
+from importlib import import_module
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from django.conf import settings
 
 from artifacts.errors import Damaged
-from artifacts.storage.bucket import Bucket
 from artifacts.storage.folder import Folder
+
+if TYPE_CHECKING:
+    from artifacts.storage.bucket import Bucket
 
 PROBE = b"Tutti wrote this to check its store.\n"
 
 
 @cache
-def _open(s3_url: str, home: Path) -> Bucket | Folder:
-    return Bucket(s3_url) if s3_url else Folder(home / "artifacts")
+def _open(s3_url: str, home: Path) -> "Bucket | Folder":
+    # Imported on demand: the S3 client would slow every start.
+    return import_module("artifacts.storage.bucket").Bucket(s3_url) if s3_url else Folder(home / "artifacts")
 
 
-def _store() -> Bucket | Folder:
+def _store() -> "Bucket | Folder":
     return _open(settings.S3_URL, settings.HOME)
 
 

@@ -66,9 +66,9 @@ class Postgres:
             return True
         return False
 
-    def create(self, database):
+    def create(self, database, template="template1"):
         with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
-            connection.execute(f'CREATE DATABASE "{database}"')
+            connection.execute(f'CREATE DATABASE "{database}" TEMPLATE "{template}"')
         return self.url(database)
 
     def stop(self, crash=False):

@@ -15,7 +15,7 @@ CHECKS = [
     ["ruff", "check"],
     ["ruff", "format", "--check"],
     ["mypy"],
-    ["lint-imports"],
+    ["lint-imports", "--no-logo"],
     ["python", "manage.py", "makemigrations", "--check", "--dry-run"],
 ]
 # Each Debian package that the tests need, and how to tell that its program is there.
@@ -54,7 +54,7 @@ class Command(BaseCommand):
 
     def _run_suites(self, arguments: list[str], env: dict[str, str]) -> list[str]:
         """Side by side. The second's output is held back until the first has finished."""
-        pytest = [sys.executable, "-m", "pytest", "-q", *arguments]
+        pytest = [sys.executable, "-m", "pytest", "-q", "--dist", "loadfile", *arguments]
         with tempfile.TemporaryFile("w+", encoding="utf-8") as held:
             scaled = subprocess.Popen(
                 [*pytest, "-m", "not once", "-p", "no:cacheprovider"],
@@ -63,7 +63,7 @@ class Command(BaseCommand):
                 stderr=held,
             )
             self.stdout.write("On SQLite:")
-            statuses = {"SQLite": subprocess.call(pytest, env=env), "PostgreSQL": scaled.wait()}
+            statuses = {"SQLite": subprocess.call([*pytest, "-n", "2"], env=env), "PostgreSQL": scaled.wait()}
             held.seek(0)
             self.stdout.write(f"On PostgreSQL and Redis:\n{held.read()}")
         none_selected = 5
