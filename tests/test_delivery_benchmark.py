@@ -38,6 +38,7 @@ def test_it_finds_a_delivery_that_fails_the_hidden_tests(own, model):
     assert "| HumanEval | one call | 1 | 1 | 0 | 0 | 15 |" in done.stdout, done.stderr
     assert "| HumanEval | team | 1 | 1 | 1 | 1 | 90 |" in done.stdout
     assert json.loads((own.home / "results.json").read_text())[1]["waived"] == ["mutation"]
+    assert "names these files: solution.py." in model.asked(PLAN)[0].prompt
     assert not any("candidate" in call.prompt for call in model.calls)
 
 

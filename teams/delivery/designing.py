@@ -86,9 +86,11 @@ async def _direction(team: Team, spec: Made[Specification], blocked: list[Made[D
 
 async def _design(team: Team, spec: Specification, earlier: Design | None, objections: list[str], work: Work) -> Design:
     brief = partial(briefs.prompt, team, spec=spec, earlier=earlier, objections=objections)
+    words = re.findall(r"[\w./-]+", team.run.row.input[: specifying.SEARCHED], re.ASCII)
+    named = [word for word in dict.fromkeys(each.rstrip(".") for each in words) if team.stack.is_source(word)]
     complaints: list[str] = []
     for number in count(1):
-        plan = await work.ask(f"plan/{number}", brief("plan", complaints=complaints), Plan, team.stack)
+        plan = await work.ask(f"plan/{number}", brief("plan", named=named, complaints=complaints), Plan, team.stack)
         if plan.verdict == "blocked":
             return Design(plan=plan)
         if not (complaints := await work.check(f"plan/{number}", partial(_plan_faults, team, spec, plan), number)):

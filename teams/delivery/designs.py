@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field, ValidationInfo, WithJsonSchema, model_validator
+from pydantic import AfterValidator, Field, JsonValue, ValidationInfo, WithJsonSchema, model_validator
 
 from artifacts import trees
 from artifacts.contents import Content
@@ -31,7 +31,8 @@ def _safe(name: str) -> str:
     return path
 
 
-# The pattern only steers servers that hold a model to the schema. A small model writes /path/to/file without it.
+# These only steer servers that hold a model to the schema. Without them a small model lists no file, or /path/to/file.
+NOT_EMPTY: dict[str, JsonValue] = {"minItems": 1}
 RELATIVE = WithJsonSchema({"type": "string", "pattern": "^[A-Za-z0-9_.][A-Za-z0-9_./-]*$"})
 Path = Annotated[str, AfterValidator(_safe), RELATIVE]
 
@@ -44,8 +45,14 @@ class File(Form):
 
 class Plan(Form):
     approach: Words
-    files: list[File] = Field(max_length=80, description="The code without tests, each file after those that it uses.")
-    unit_tests: list[Path] = Field(max_length=30, description="Paths of the developer's test files.")
+    files: list[File] = Field(
+        max_length=80,
+        json_schema_extra=NOT_EMPTY,
+        description="The code without tests, each file after those that it uses.",
+    )
+    unit_tests: list[Path] = Field(
+        max_length=30, json_schema_extra=NOT_EMPTY, description="Paths of the developer's test files."
+    )
     acceptance_tests: str = Field(description="Path of the tester's main test file.")
     entry_points: str = Field(description="Exactly how a test imports and calls the software.")
     reset: str = Field(description="Exactly how a test gets empty state.")
