@@ -2,6 +2,7 @@
 
 from functools import cached_property
 from typing import Any
+from uuid import UUID
 
 import pydantic
 from django.db.models import Exists, Q
@@ -19,6 +20,7 @@ from tenants.access import Caller
 from tenants.errors import Invalid
 
 OPTION_FIELDS = set(Options.model_fields)
+LONGEST_USER = 190  # a note's user holds no more, and two names that were cut alike would share their notes
 
 
 class Catalogue:
@@ -45,8 +47,8 @@ class Catalogue:
             workflow, route = ("orchestrate", "") if plan else router.choose(request.input, self.rules)
         if workflow in ("chat", "knowledge") and plan is None:
             plan = plans.single(plans.allowed_cards(self.cards, settings.agents))
-        if request.continues and not Run.objects.filter(pk=request.continues, status__in=ENDED).exists():
-            raise Invalid.field("continues", "There is no ended run with this id.")
+        _check_approval(settings, workflow)
+        context = _continued_context(request.continues, request, settings) if request.continues else settings.context
         project_id = settings.project
         if workflow in workflows.teams and project_id is None:
             project_id = Project.objects.create(name=" ".join(request.input[:80].split()) or workflow).id
@@ -58,7 +60,7 @@ class Catalogue:
             route=route,
             preset=request.preset or "",
             options=settings.model_dump(include=OPTION_FIELDS),
-            context=settings.context,
+            context=context,
             plan=plan,
             input=request.input,
             continues_id=request.continues,
@@ -74,6 +76,8 @@ class Catalogue:
             raise Invalid.field("workflow", f"Choose one of {', '.join(known)}.")
         if settings.project and not Project.objects.filter(pk=settings.project).exists():
             raise Invalid.field("project", "There is no such project.")
+        _check_approval(settings, settings.workflow)
+        _check_user(settings.context)
         allowed = plans.allowed_cards(self.cards, settings.agents)
         if settings.tasks is None:
             return None
@@ -91,6 +95,29 @@ class Catalogue:
         saved = read_settings(self.presets[request.preset])
         own = {name: getattr(request, name) for name in request.model_fields_set & set(Settings.model_fields)}
         return saved.model_copy(update=own | {"context": saved.context | request.context})
+
+
+def _check_approval(settings: Settings, workflow: str) -> None:
+    if settings.approval and workflow in workflows.teams:
+        raise Invalid.field("approval", f"The {workflow} workflow has gates of its own, and no merge to hold.")
+
+
+def _check_user(context: dict[str, Any]) -> None:
+    if "user" in context:
+        user = context["user"]
+        if user in (None, [], {}) or not str(user).strip() or len(str(user)) > LONGEST_USER:
+            raise Invalid.field("context.user", f"Name the user in 1 to {LONGEST_USER} characters, or leave it out.")
+
+
+def _continued_context(run_id: UUID, request: NewRun, settings: Settings) -> dict[str, Any]:
+    """A conversation stays with its user. What it has settled outranks a preset's defaults."""
+    earlier = Run.objects.filter(pk=run_id, status__in=ENDED).values_list("context", flat=True).first()
+    if earlier is None:
+        raise Invalid.field("continues", "There is no ended run with this id.")
+    context = settings.context | earlier | request.context
+    if "user" in context and ("user" not in earlier or str(context["user"]) != str(earlier["user"])):
+        raise Invalid.field("context.user", "The run that this one continues is another user's.")
+    return context
 
 
 def read_settings(values: Any) -> Settings:

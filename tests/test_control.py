@@ -2,6 +2,7 @@
 
 import pytest
 
+from orchestration import workflows
 from orchestration.models import Run
 from tests.support.client import messages, statuses, task
 from tests.support.scripted import Error
@@ -153,3 +154,10 @@ def test_admin_actions_control_runs(team, api, model):
         page = operator.post("/admin/orchestration/run/", data=form, follow_redirects=True).text
         assert "Applied to 1 run" in page
         assert (api.read(live)["status"], api.read(done)["status"]) == (status, "succeeded")
+
+
+def test_a_teams_run_cannot_be_held_before_a_merge(api):
+    for workflow in workflows.teams:
+        response = api.post("runs/", json={"input": "A shop", "workflow": workflow, "approval": True})
+        assert (response.status_code, list(response.json()["errors"])) == (400, ["approval"])
+    assert workflows.teams
