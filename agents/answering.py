@@ -82,6 +82,7 @@ async def _converse(
     assignment: Assignment,
 ) -> str:
     task, refusals, unchecked = messages[-1]["content"], 0, card.tool_use == Agent.ToolUse.ESSENTIAL
+    calls = calling.Calls(runtime, assignment.context)
     for number in count(1):
         step, may_call = f"turn-{number}", number - refusals < card.max_turns
         last_chance = refusals >= card.reflections
@@ -94,7 +95,7 @@ async def _converse(
         messages.append(message)
         for place, asked in enumerate(message.get("tool_calls", ()), 1):
             name, arguments = asked["function"]["name"], asked["function"]["arguments"]
-            outcome = await calling.call(runtime, f"{step}/call-{place}", tools, name, arguments, assignment.context)
+            outcome = await calls.make(f"{step}/call-{place}", tools, name, arguments)
             asked["function"]["arguments"] = _as_object(arguments)
             said = outcome.said if outcome.ok else f"Error: {outcome.said}"
             messages.append({"role": "tool", "tool_call_id": asked["id"], "content": said})

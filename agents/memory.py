@@ -26,7 +26,8 @@ class Notebook:
     user: str
 
     name = "remember"
-    idempotent = True
+    idempotent = harmless = True
+    fixed = ()
     definition = {
         "type": "function",
         "function": {

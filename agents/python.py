@@ -15,7 +15,7 @@ import jsonschema
 import orjson
 import pydantic
 
-from agents import briefing, calling, citing, desks, gateway, guard
+from agents import briefing, calling, citing, desks, effects, gateway, guard
 from agents.assignments import Assignment
 from agents.cards import Card
 from agents.citing import Passage
@@ -51,6 +51,7 @@ class AsyncTask(_Given):
         super().__init__(assignment)
         self._runtime, self._card, self._assignment, self._desk = runtime, card, assignment, desk
         self._notebook = Notebook(runtime.tenant_id, card.name, assignment.user)
+        self._calls = calling.Calls(runtime, assignment.context)
 
     async def ask(self, prompt: str, *, passages: Sequence[Passage] | None = None, key: str = "") -> str:
         """The model's answer. Given `passages`, it answers from them, and those that it cites are listed."""
@@ -82,7 +83,7 @@ class AsyncTask(_Given):
             for number in count(1):
                 tools = await calling.load(self._runtime.tenant_id, self._card.tools)
                 name = f"{step}/{number}"
-                outcome = await calling.call(self._runtime, name, tools, tool, sent, self._assignment.context)
+                outcome = await self._calls.make(name, tools, tool, sent)
                 if outcome.ok:
                     return outcome.said
                 if outcome.may_have_run:  # a person has said not to send it again, and a retry must not overrule them
@@ -142,7 +143,7 @@ class AsyncTask(_Given):
 
             return orjson.loads(await self._runtime.step(step, body))
 
-        return await self._desk.request("once", key, serve)
+        return await self._desk.request(effects.ONCE, key, serve)
 
 
 def _blocking(

@@ -13,6 +13,7 @@ from orchestration.models import Task
 from tenants import access
 from tenants.models import AuditEntry
 from tests.support.agents import allow_loopback, decide, edit, gate, ledger, saved, text_of, upload
+from tests.support.client import task
 from tests.support.scripted import Error, Reply, tool_call, turns
 from tests.support.tool_servers import OPENAPI, HttpService, McpService
 from tests.support.waiting import until
@@ -351,3 +352,102 @@ def test_each_design_review_role_has_tools_of_its_own(api, model):
     assert list(load.values()) == [833.33, 208.33, 277.78, 250]
     assert "idempotency key" in risks["check"][0]
     assert effort == {"expected_days": 17, "days_to_be_90_percent_sure": 21.7}
+
+
+def waiting_steps(team):
+    with team.scope():
+        return list(Task.objects.filter(status="waiting").values_list("name", flat=True))
+
+
+def test_a_gate_that_has_opened_binds_whatever_becomes_of_the_tools_settings(team, api, model):
+    edit(api, tools=["refund_order"])
+    model.script("", turns(tool_call("refund_order", **REFUND), last_result))
+    run = api.run()
+    configure(team, "refund_order", approval="never")
+    api.control(run, "pause")
+    assert api.wait(api.control(run, "resume"))["status"] == "waiting"
+    assert "The call was not made. Rejected by" in decide(api, run, "reject")["output"]
+    assert refunds(team) == []
+
+
+@pytest.mark.parametrize("others", [[], ["lookup_order"]])
+def test_disabling_a_tool_at_its_gate_sends_nothing_and_leaves_no_step_waiting(team, api, model, others):
+    edit(api, tools=["refund_order", *others])
+    model.script("", turns(tool_call("refund_order", **REFUND), last_result))
+    run = api.run()
+    assert "answer/turn-1/call-1/approval" in waiting_steps(team)
+    configure(team, "refund_order", enabled=False)
+    run = decide(api, run)
+    assert "disabled" in run["output" if others else "error"]
+    assert (refunds(team), waiting_steps(team)) == ([], [])
+    if not others:
+        configure(team, "refund_order", enabled=True)
+        assert api.wait(api.control(run, "retry"))["status"] == "succeeded"
+        assert refunds(team) == [("A-1002", 129)]
+
+
+def test_what_is_sent_is_the_approved_answer_and_the_fixed_arguments(team, api, model, shop):
+    schema = {"properties": {"id": {}, "amount": {}, "country": {}}, "additionalProperties": True}
+    configure(team, "refunds_create", approval="always", fixed={"id": "order"}, schema=schema)
+    model.script("", turns(tool_call("refunds_create", amount=9, country="DE", memo="Rush"), last_result))
+    run = decide(api, api.run(context={"order": "7"}), answer={"amount": 5})
+    [sent] = shop.received
+    assert json.loads(run["output"].partition("the call, to: ")[2]) == json.loads(sent.body)
+    assert (sent.target, json.loads(sent.body)) == ("/orders/7/refunds", {"amount": 5, "country": "DE", "memo": "Rush"})
+
+    run = api.run(context={"order": "7", "country": "NO"})
+    configure(team, "refunds_create", fixed={"id": "order", "country": "country"})
+    assert "no longer takes the arguments" in decide(api, run)["output"]
+    assert len(shop.received) == 1
+
+
+def test_an_equal_call_is_refused_after_a_no_and_keeps_its_key_after_an_error(team, api, model, shop):
+    configure(team, "refunds_create", fixed={"id": "order"})
+    shop.answers["/orders/7/refunds"] = shop.answers["/drop"]
+    five, equal = tool_call("refunds_create", amount=5), tool_call("refunds_create", amount=5.0)
+    model.script("", turns(five, equal, last_result))
+    assert "a person chose not to repeat it" in decide(api, api.run(context={"order": "7"}), "reject")["output"]
+    assert len(shop.received) == 1
+
+    answers = iter([500, 200, 200])
+    shop.answers["/orders/8/refunds"] = lambda handler: handler.reply("{}", next(answers))
+    configure(team, "refunds_create", approval="always")
+    model.script("", turns(five, equal, five, "Done"))
+    run = api.run(context={"order": "8"})
+    assert [decide(api, run)["status"] for _ in range(3)] == ["waiting", "waiting", "succeeded"]
+    failed, repeated, another = (each.headers["idempotency-key"] for each in shop.received[1:])
+    assert failed == repeated != another
+
+
+def test_a_fork_never_repeats_what_an_unrelated_task_has_sent(team, api, model, shop):
+    for name in "getOrder", "refunds_create":
+        configure(team, name, fixed={"id": "order"})
+
+    def failing_after(call):
+        model.script("do b", Reply(call, finish="tool_calls"))
+        model.script("", lambda call: Error(400) if call.of_role("tool") else "Done")
+        return api.run(tasks=[task("a"), task("b")], context={"order": "7"})
+
+    api.wait(api.control(failing_after(tool_call("getOrder")), "fork", 201, task="a"))
+    run = failing_after(tool_call("refunds_create", amount=5))
+    refusal = api.control(run, "fork", 409, task="a")["detail"]
+    assert "Task 'b'" in refusal
+    assert "Retry the run" in refusal
+    model.script("", "Done")
+    api.wait(api.control(run, "retry"))
+    assert api.wait(api.control(run, "fork", 201, task="a"))["status"] == "succeeded"
+    assert [each.method for each in shop.received] == ["GET", "GET", "POST"]
+
+
+def test_a_conversation_keeps_its_user_and_its_context(team, api, model):
+    edit(api, memory=True)
+    first, nobodys = api.run(context={"user": "u1", "order": 1, "shop": "north"}), api.run()
+    model.script("", Reply(tool_call("remember", note="Likes tea"), finish="tool_calls"), "Noted.")
+    second = api.run("Note it.", continues=first["id"], context={"order": 2})
+    assert second["context"] == {"user": "u1", "order": 2, "shop": "north"}
+    with team.scope():
+        assert Note.objects.get().user == "context:u1"
+    wrong = [{"continues": run["id"], "context": {"user": "u2"}} for run in (second, nobodys)]
+    for fields in *wrong, *({"context": {"user": user}} for user in (None, "", " ", "u" * 191)):
+        response = api.post("runs/", json={"input": "Hello", **fields})
+        assert (response.status_code, list(response.json()["errors"])) == (400, ["context.user"])

@@ -2,6 +2,7 @@
 
 import re
 import sys
+from contextlib import closing
 
 import httpx2
 import pytest
@@ -11,6 +12,7 @@ from tests.conftest import storage
 from tests.support.agents import decide, edit, gate, saved, text_of
 from tests.support.installation import ROOT, Installation
 from tests.support.scripted import Error
+from tests.support.tool_servers import HttpService
 from tests.support.waiting import until
 
 [EXAMPLE, *_] = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "agents.md").read_text(), re.DOTALL)
@@ -187,3 +189,24 @@ def test_a_class_that_cannot_be_an_agent_is_named_with_its_fault(tmp_path, monke
     with pytest.raises(registry.Broken, match=cause):
         registry.installed.__wrapped__()
     sys.modules.pop("faulty", None)
+
+
+def test_a_retried_call_has_the_key_of_the_one_that_failed(plugged, api):
+    with closing(HttpService()) as shop:
+        add = f"""
+from agents.tools.models import Service, Tool
+from tenants import scope
+from tenants.models import Tenant
+Tenant.objects.update(allowed_networks="127.0.0.1")
+with scope.tenant(Tenant.objects.get(slug="default").pk):
+    service = Service.objects.create(name="shop", address="{shop.url}")
+    Tool.objects.create(service=service, name="pay", method="POST", path="/pay", schema={{"properties": {{}}}})
+"""
+        plugged.run("shell", "-c", add)
+        edit(api, "inspector", tools=["lookup_order", "pay"])
+        shop.answer("/pay", status=500)
+        run = inspect(api, "pay")
+        shop.answer("/pay", "Paid in full.")
+        assert api.wait(api.control(run, "retry"))["output"] == "Paid in full."
+    first, second = shop.received
+    assert first.headers["idempotency-key"] == second.headers["idempotency-key"]

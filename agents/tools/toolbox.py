@@ -13,7 +13,7 @@ from typing import Any
 from agents.tools import http_calls, samples, schemas
 from agents.tools.endpoints import Endpoint
 from agents.tools.errors import BadArguments, CallFailed, NotSent, OutcomeUnknown, ToolError
-from agents.tools.models import Approval, Kind, Tool
+from agents.tools.models import REFUND, Approval, Kind, Tool
 from agents.tools.routes import Route
 
 __all__ = ["BadArguments", "Bound", "CallFailed", "NotSent", "OutcomeUnknown", "ToolError", "load"]
@@ -28,6 +28,7 @@ class Bound:
     name: str
     description: str
     idempotent: bool
+    harmless: bool  # known to change nothing, so that it may be repeated even under a new key
     timeout: float
     _schema: schemas.Schema = field(repr=False)
     _context_keys: Mapping[str, str]
@@ -119,11 +120,12 @@ def load(names: Sequence[str]) -> dict[str, Bound]:
 
 def bind(tool: Tool) -> Bound:
     send: Send
-    route = None
+    route, harmless = None, False
     if tool.service is None:
         send = partial(samples.call, tool.tenant_id, tool.listed_as)
+        harmless = tool.listed_as != REFUND
     elif tool.service.kind == Kind.HTTP:
-        route = tool.route
+        route, harmless = tool.route, tool.repeatable and tool.method in ("GET", "HEAD")
         send = partial(http_calls.call, Endpoint.of(tool.service), route, tool.timeout)
     else:
         send = partial(_call_mcp, Endpoint.of(tool.service), tool.listed_as, tool.timeout)
@@ -131,6 +133,7 @@ def bind(tool: Tool) -> Bound:
         name=tool.name,
         description=tool.description,
         idempotent=tool.repeatable,
+        harmless=harmless,
         timeout=tool.timeout,
         _schema={"properties": {}} | tool.schema,
         _context_keys=tool.fixed,

@@ -11,6 +11,7 @@ import orjson
 from django.db import IntegrityError, transaction
 from django.db.models.functions import Now
 
+from agents import effects
 from agents.models import Budget
 from orchestration import hints, intake, plans, transitions, workflows
 from orchestration.contracts import Fork, NewRun
@@ -117,6 +118,7 @@ def fork(caller: Caller, run_id: UUID, change: Fork) -> UUID:
     succeeded = Task.objects.filter(run=source, status=TaskStatus.SUCCEEDED)
     # Of a task that did not succeed nothing is kept: an approval inside it must not be used a second time.
     done = {task.name for task in succeeded} - stale
+    _refuse_repeats(source, {task["id"] for task in plan} - done - stale)
     reused = [task for task in succeeded if task.name.partition("/")[0] in done or task.name[0] == "/"]
     if lost := next((each for each in plan if each["id"] not in done and each["agent"] not in (None, *usable)), None):
         raise Conflict(f"Task {lost['id']!r} needs the agent {lost['agent']!r}, which is no longer enabled.")
@@ -137,3 +139,13 @@ def fork(caller: Caller, run_id: UUID, change: Fork) -> UUID:
     audit.record(caller, "run.fork", source.id, new_run=run.id, **change.model_dump(exclude_none=True))
     transaction.on_commit(partial(hints.send, hints.SHIFTS))
     return run.id
+
+
+def _refuse_repeats(source: Run, unfinished: set[str]) -> None:
+    """These tasks would start afresh, under new keys, though nobody asked for them to be repeated."""
+    for name, output in Task.objects.filter(run=source, attempt__gt=0).order_by("pk").values_list("name", "output"):
+        if (task := name.partition("/")[0]) in unfinished and effects.may_have_acted(name, output):
+            raise Conflict(
+                f"Task {task!r} has not succeeded, and a fork would repeat a call that it has already sent. "
+                "Retry the run or let it finish, and fork it once that task has succeeded."
+            )

@@ -272,7 +272,14 @@ class LiveRun:
             told.append(("task.retry", state.name.partition("/")[0], data))
         else:
             state.status, state.ended_at = TaskStatus.FAILED, datetime.now(UTC)
+            self._abandon_waits(state)
         self._save(state, attempt, told)
+
+    def _abandon_waits(self, failed: StepState) -> None:
+        """A replay that fails early never reaches the steps inside it that were parked at a gate."""
+        for inner in list(self._steps.values()):
+            if inner.status == TaskStatus.WAITING and inner.name.startswith(f"{failed.name}/"):
+                self.mark(inner.name, TaskStatus.CANCELLED, failed.error, agent=inner.agent)
 
     def _save(
         self, state: StepState, attempt: Attempt | None = None, told: list[Draft] | None = None, settles: bool = False

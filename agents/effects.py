@@ -1,0 +1,16 @@
+"""Telling from a task's stored steps whether it may have changed something outside Tutti."""
+
+import re
+
+import orjson
+
+SEND, READ = "send", "read"  # the step of one request to a tool is named by whether the tool may change anything
+UNSENT = "unsent"
+ONCE = "once"
+
+
+def may_have_acted(step: str, output: str) -> bool:
+    """For a step that has started. One with no output yet was in flight."""
+    if re.search(rf"/{SEND}-\d+\Z", step):
+        return not output or orjson.loads(output)[0] != UNSENT
+    return f"/{ONCE}-" in step
