@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, StringConstraints, model_validator
+from pydantic import BeforeValidator, Field, StringConstraints, WithJsonSchema, model_validator
 
 from teams.process import documents
 from teams.process.outputs import Form, Output
@@ -19,6 +19,8 @@ ROUTE = re.compile(r"`?(GET|POST|PUT|PATCH|DELETE|HEAD|OPTIONS) +(/[^\s?`]*)")
 NAMED = re.compile(r"\b([a-z][a-z0-9]*[_A-Z]\w*)\(|\b(?:GET|POST|PUT|PATCH|DELETE) +(/[\w/-]*)", re.ASCII)
 
 Words = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+# Only steers servers that hold a model to the schema. A small model that opens with a mark never gets to words.
+Story = Annotated[Words, WithJsonSchema({"type": "string", "pattern": "^[^ -@].*$"})]
 
 
 def _numbered(given: Any) -> Any:
@@ -49,7 +51,7 @@ class Specification(Output):
     kind = "spec"
 
     title: Words
-    stories: list[Words] = Field(min_length=1, max_length=50)
+    stories: list[Story] = Field(min_length=1, max_length=50)
     criteria: list[Criterion] = Field(min_length=1, max_length=100)
     api: list[Operation] = Field(min_length=1, max_length=100)
 
