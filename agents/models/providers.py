@@ -1,5 +1,6 @@
 import re
 from typing import Any
+from urllib.parse import urlsplit
 
 import httpx2
 from django.core.exceptions import ValidationError
@@ -13,6 +14,7 @@ from tenants.models import Owned, Scoped
 from tenants.vault import SealedField
 
 PLATFORM = "platform"  # how a card names the platform's provider
+HOST_NAME = r"([\w-]{1,63}\.)*[\w-]{1,63}\.?"
 
 
 class Provider(Owned):
@@ -64,6 +66,9 @@ class Provider(Owned):
         try:
             if not 0 < (httpx2.URL(self.base_url).port or 1) < 2**16:
                 raise httpx2.InvalidURL("its port is out of range")
+            host = urlsplit(self.base_url).hostname or ""
+            if self.base_url and ":" not in host and not re.fullmatch(HOST_NAME, host):
+                raise httpx2.InvalidURL("its host is not a name or an IP address")
         except (httpx2.InvalidURL, ValueError) as error:
             raise ValidationError({"base_url": f"This is not an address: {error}."}) from None
         stored = Provider.objects.filter(pk=self.pk).first()
