@@ -8,7 +8,7 @@ from typing import Any
 import orjson
 import pydantic
 
-from agents import briefing, calling, citing, gateway, guard, hosting, prompts
+from agents import briefing, cache, calling, citing, gateway, guard, hosting, prompts
 from agents.assignments import Assignment
 from agents.cards import Card, Cards
 from agents.errors import Failure
@@ -17,6 +17,7 @@ from agents.memory import Notebook
 from agents.models import Agent
 from agents.runtime import Attempt, Runtime, fail_until_retried
 from agents.streams import Reply
+from tenants import database
 
 MAX_CALLS_A_TURN = 32
 NO_TOOLS = {
@@ -91,7 +92,7 @@ async def _converse(
             options["tool_choice"] = "none"
         keep = partial(_keep, request=task, may_call=may_call, last_chance=last_chance)
         kept = await gateway.turn(runtime, step, card, list(messages), keep, **options)
-        message, critique, without_tools = orjson.loads(kept)
+        message, critique, without_tools, cached_as = orjson.loads(kept)
         messages.append(message)
         for place, asked in enumerate(message.get("tool_calls", ()), 1):
             name, arguments = asked["function"]["name"], asked["function"]["arguments"]
@@ -103,7 +104,12 @@ async def _converse(
         if "tool_calls" in message:
             continue
         if not critique and card.critic:
-            critique = await _criticise(runtime, f"{step}/critic", cards, card, task, message["content"], last_chance)
+            critique = await _criticise(runtime, f"{step}/critic", cards, card, task, message["content"])
+        if critique and cached_as:
+            await runtime.step(f"{step}/evict", partial(_evict, runtime, cached_as))
+        if critique and last_chance:  # the guard's own last refusal has been raised in the turn
+            cause = f"The critic {card.critic} refused the answer: {critique}"
+            await fail_until_retried(runtime, f"{step}/critic/refusal", cause)
         if not critique:
             notice = NO_TOOLS if without_tools else UNCHECKED if unchecked and card.tools else None
             names = ", ".join(f"`{name}`" for name in tools)
@@ -123,7 +129,7 @@ def _as_object(arguments: str) -> str:
 
 
 def _keep(reply: Reply, *, request: str, may_call: bool, last_chance: bool) -> str:
-    """The message, the guard's critique if it has one, and whether the server refused the tools.
+    """The message, the guard's critique if it has one, whether the server refused the tools, and its cache digest.
 
     A refusal that ends the task is raised here, inside the turn's step, so that a retry takes the turn again.
     """
@@ -132,7 +138,7 @@ def _keep(reply: Reply, *, request: str, may_call: bool, last_chance: bool) -> s
             f"The model asked for {len(reply.tool_calls)} tool calls at once. The limit is {MAX_CALLS_A_TURN}."
         )
     if reply.tool_calls and may_call:
-        return orjson.dumps([reply.message(), "", False]).decode()
+        return orjson.dumps([reply.message(), "", False, ""]).decode()
     critique = ""
     try:
         if reply.tool_calls:
@@ -142,17 +148,18 @@ def _keep(reply: Reply, *, request: str, may_call: bool, last_chance: bool) -> s
         if last_chance:
             raise
         critique = str(refusal)
-    return orjson.dumps([{"role": "assistant", "content": reply.text}, critique, reply.without_tools]).decode()
+    message = {"role": "assistant", "content": reply.text}
+    return orjson.dumps([message, critique, reply.without_tools, reply.cached_as]).decode()
 
 
-async def _criticise(
-    runtime: Runtime, step: str, cards: Cards, card: Card, task: str, text: str, last_chance: bool
-) -> str:
+async def _evict(runtime: Runtime, digest: str, attempt: Attempt) -> str:
+    await database.patiently(cache.evict, runtime.tenant_id, digest)
+    return ""
+
+
+async def _criticise(runtime: Runtime, step: str, cards: Cards, card: Card, task: str, text: str) -> str:
     if card.critic not in cards:
         raise Failure(f"The critic {card.critic!r} is not an enabled agent. Mend the card, then start a new run.")
     prompt = prompts.render("critic", task=task, answer=text)
     verdict = await gateway.structured(runtime.as_agent(card.critic), step, cards[card.critic], prompt, Verdict)
-    critique = "" if verdict.accepted else verdict.critique or "The critic gave no reason."
-    if critique and last_chance:
-        await fail_until_retried(runtime, f"{step}/refusal", f"The critic {card.critic} refused the answer: {critique}")
-    return critique
+    return "" if verdict.accepted else verdict.critique or "The critic gave no reason."

@@ -15,7 +15,7 @@ from agents.models import Budget, Call, Reservation, Tally
 from agents.runtime import Demand, Grant
 
 FIRST_REPLY = range(1024, 16_384)  # the tokens that a first try reserves for its reply
-GROWTH = 4  # each further try reserves this much more, in case the last was cut at its reservation
+GROWTH = 4  # a try reserves this much more than one whose reply was cut at its reservation
 SHORTEST_REPLY = 64  # with less than this left, a call would only waste it
 PARALLEL_CALLS = 8  # a first try asks for this part of a budget, so that a small one does not serialise a run
 UNLIMITED = 10**15
@@ -130,7 +130,7 @@ class Books:
             return unpriced
         whole = min(_reply_room(each.budget, 0, Decimal(0), demand) for each in tallies)
         first = min(max(whole // PARALLEL_CALLS, FIRST_REPLY.start), FIRST_REPLY.stop)
-        grant = Grant(wanted := first * GROWTH ** min(demand.failures, 2))
+        grant = Grant(wanted := first * GROWTH ** min(demand.cuts, 2))
         for tally in tallies:
             budget, room = tally.budget, self._room(tally, demand)
             if room < wanted and self._reserved[budget.pk, tally.key][0]:

@@ -31,3 +31,8 @@ def keep(tenant_id: UUID, digest: str, reply: Reply) -> None:
         CachedReply.objects.filter(expires_at__lte=Now()).delete()
         row = CachedReply(digest=digest, expires_at=Now() + LIFE, reply=orjson.dumps(reply).decode())
         CachedReply.objects.bulk_create([row], ignore_conflicts=True)
+
+
+def evict(tenant_id: UUID, digest: str) -> None:
+    with scope.tenant(tenant_id):
+        CachedReply.objects.filter(digest=digest).delete()

@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from uuid import UUID
 
 import orjson
@@ -29,11 +29,11 @@ async def find(runtime: Runtime, step: str, collections: Sequence[str], query: s
     """Search as a stored step. With no `collections` named: the tenant's own, or the sample while it has none."""
     query, endpoint = query[:QUERY_CHARACTERS], runtime.supply.for_embeddings()
 
-    async def prepare(failures: int) -> Demand:
+    async def prepare(failures: Mapping[str, int]) -> Demand:
         assert endpoint
         model = endpoint.embedding_model
         price = endpoint.prices.get(model) or await prices.listed(endpoint.base_url, model)
-        return Demand(endpoint, model, tokens_at_most(query), price, failures)
+        return Demand(endpoint, model, tokens_at_most(query), price)
 
     async def body(attempt: Attempt) -> str:
         vector, model = None, ""

@@ -1,15 +1,31 @@
+from enum import StrEnum
+
+
+class Kind(StrEnum):
+    """Each kind of failure has its own count, so that one kind does not use up another's tries."""
+
+    RATE_LIMIT = "rate_limit"
+    FAULT = "fault"
+    REFUSED = "refused"  # a reply that could not be used
+    CUT = "cut"  # a reply that needed more than was reserved for it
+
+
 class Failure(Exception):
     """A step did not succeed, for a reason that its message gives to a person.
 
     With `tries` above one the engine tries again, after a back-off or after `wait` seconds, until the step has failed
-    that many times. `advice` is stored and handed to the next attempt, so that it does not send the same request.
+    that many times with this `kind`. `advice` is stored and handed to the next attempt, so that it does not send the
+    same request.
     """
 
-    def __init__(self, message: str, *, tries: int = 1, wait: float | None = None, advice: str = "") -> None:
+    def __init__(
+        self, message: str, *, tries: int = 1, wait: float | None = None, advice: str = "", kind: Kind = Kind.FAULT
+    ) -> None:
         super().__init__(message)
         self.tries = tries
         self.wait = wait
         self.advice = advice
+        self.kind = kind
 
 
 class Later(Failure):

@@ -1,5 +1,6 @@
 """One request to a model server, and its streamed reply."""
 
+import asyncio
 import re
 import time
 from collections.abc import Callable
@@ -10,8 +11,8 @@ from uuid import UUID
 import openai
 import orjson
 
-from agents import providers
-from agents.errors import Failure, Pause
+from agents import caps, providers
+from agents.errors import Failure, Kind, Pause
 from agents.language import HAN
 from agents.providers import ProviderFault
 from agents.runtime import Attempt, Demand, Grant, Spend
@@ -31,12 +32,13 @@ OPTIONAL = {
     "response_format": "response_format|json_schema|grammar",
     "temperature": "temperature",
     "tool_choice": "tool_choice",
-    "max_tokens": "max_tokens|in the completion",
-    "max_completion_tokens": "max_completion_tokens|max_tokens|in the completion",
+    "max_tokens": "max_tokens",
+    "max_completion_tokens": "max_completion_tokens|max_tokens",
 }
 TOOLS = {"tools": r"\btools?\b|function.?call"}
 # By tenant too: what a server says to one tenant's odd request must not change what the others send.
 _refused: dict[tuple[UUID, Endpoint, str], frozenset[str]] = {}
+_longest_replies: dict[tuple[UUID, Endpoint, str], int] = {}
 _countable = re.compile(f"[{HAN}]{{1,2}}|[^\\s{HAN}]+")
 
 
@@ -49,20 +51,24 @@ async def send(
     if (window := demand.endpoint.context_window) and demand.input_tokens > window:
         _check_fits(body, window, "The model's window is {seen:,} tokens")
     body = body | {"model": demand.model, "stream": True, "stream_options": {"include_usage": True}}
-    reply, began = Collector(show), time.monotonic()
+    reply, began, chargeable = Collector(show), time.monotonic(), False
     try:
         stream, sent = await _open(tenant_id, demand, body, grant, OPTIONAL | TOOLS if tools_optional else OPTIONAL)
+        chargeable = True
         async with stream:
             await _read(stream, reply, grant)
         result = reply.reply()
+    except asyncio.CancelledError:  # a server that has not answered yet is at work on the prompt all the same
+        chargeable = True
+        raise
     except openai.OpenAIError as error:
         raise providers.explain(demand.endpoint, error) from None
     except (ValueError, TypeError, AttributeError) as error:
         raise ProviderFault(f"The model server's reply is not in the OpenAI protocol: {error}") from None
     finally:
-        if reply.begun:
+        if chargeable:
             attempt.record(_spend(demand, reply, time.monotonic() - began))
-    _check_finish(reply, attempt)
+    _check_finish(reply, attempt, sent)
     if SMALLEST_WINDOW <= reply.read < demand.input_tokens:
         _check_fits(body, reply.read, "The model server read only {seen:,} tokens and left out the rest")
     return replace(result, without_tools=True) if "tools" in body and "tools" not in sent else result
@@ -74,10 +80,11 @@ async def _open(
     """Send the request, again without any parameter that the server turns out to refuse. Also gives what was sent."""
     key = tenant_id, demand.endpoint, demand.model
     refused = known = _refused.get(key, frozenset())
+    cap, longest = min(grant.output_tokens, _longest_replies.get(key, grant.output_tokens)) if grant else 0, 0
     while True:
         sent = body
         if grant:
-            sent = body | {"max_completion_tokens" if "max_tokens" in refused else "max_tokens": grant.output_tokens}
+            sent = body | {"max_completion_tokens" if "max_tokens" in refused else "max_tokens": cap}
         if refused:
             left_out = refused & optional.keys()
             left_out |= {"tool_choice"} if "tools" in left_out else set()
@@ -86,6 +93,11 @@ async def _open(
             stream = await providers.client(demand.endpoint).stream_chat(orjson.dumps(sent))
         except (openai.BadRequestError, openai.UnprocessableEntityError) as error:
             complaint = f"{error.param} {providers.said_by(error)}"
+            if cap and caps.is_too_large(complaint):
+                if not (lower := caps.lowered(cap, complaint)):
+                    raise
+                cap, longest = lower, lower if caps.is_the_models_limit(complaint) else longest
+                continue
             blamed = {name for name, words in optional.items() if name in sent and re.search(words, complaint)}
             if not blamed:
                 raise
@@ -93,6 +105,8 @@ async def _open(
         else:
             if refused is not known:  # only now is it certain that those were to blame
                 _refused[key] = refused
+            if longest:
+                _longest_replies[key] = longest
             return stream, sent
 
 
@@ -121,20 +135,28 @@ def _spend(demand: Demand, reply: Collector, seconds: float) -> Spend:
     return demand.guess(reply.guessed_tokens, seconds)
 
 
-def _check_finish(reply: Collector, attempt: Attempt) -> None:
+def _reached(reply: Collector, grant: Grant, sent: dict[str, Any]) -> bool:
+    """Whether the reservation is what ended a reply. A server's count may be a little short, and a guess much more."""
+    share = 1.0
+    if sent.get("max_tokens", sent.get("max_completion_tokens")) == grant.output_tokens:
+        share = 0.95 if reply.written else 0.5
+    return max(reply.guessed_tokens, reply.written) >= share * grant.output_tokens
+
+
+def _check_finish(reply: Collector, attempt: Attempt, sent: dict[str, Any]) -> None:
     reason, grant = "length" if reply.finish_reason in CUT_SHORT else reply.finish_reason, attempt.grant
     if reason in BROKEN_OFF:
         raise ProviderFault("The model's reply broke off before its end.")
-    if reason == "length" and grant and grant.if_cut:
-        raise Pause(grant.if_cut, reason="budget")
-    if reason == "length" and grant and grant.output_tokens <= max(reply.guessed_tokens, reply.written):
+    if reason == "length" and grant and _reached(reply, grant, sent):
+        if grant.if_cut:
+            raise Pause(grant.if_cut, reason="budget")
         message = f"The model's reply was cut off at the {grant.output_tokens:,} tokens reserved for it."
-        raise Failure(message, tries=providers.TRIES, wait=0)
+        raise Failure(message, tries=providers.TRIES, wait=0, kind=Kind.CUT)
     if reason == "length":
         # Each retry must differ from the request before it, or it would be cut in the same place.
         firmer = f"{attempt.advice} Shorter still." if attempt.advice.startswith(SHORTER) else SHORTER
         message = "The model's reply was cut off at its length limit. Ask for less, or use a larger model."
-        raise Failure(message, tries=providers.TRIES, wait=0, advice=firmer)
+        raise Failure(message, tries=providers.TRIES, wait=0, advice=firmer, kind=Kind.REFUSED)
     if reason in ("content_filter", "sensitive"):
         raise Failure("The model's provider withheld the reply (content filter).")
 

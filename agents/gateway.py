@@ -1,8 +1,9 @@
 """A turn with a model, as a stored step. Every chat call that Tutti makes goes through `turn`."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import orjson
@@ -10,7 +11,7 @@ import pydantic
 
 from agents import breakers, cache, exchange, prices, prompts, providers, replies
 from agents.cards import Card
-from agents.errors import Failure, Later
+from agents.errors import Failure, Kind, Later
 from agents.models import Agent
 from agents.runtime import Attempt, Demand, Runtime, tokens_at_most
 from agents.streams import Reply
@@ -34,11 +35,11 @@ async def turn(
     if card.temperature is not None:
         options["temperature"] = card.temperature
 
-    async def prepare(failures: int) -> Demand:
-        endpoint, model = await _choose(runtime, card, failures)
+    async def prepare(failures: Mapping[str, int]) -> Demand:
+        endpoint, model = await _choose(runtime, card, sum(failures.values()))
         tokens = tokens_at_most([messages, options]) + ADVICE_TOKENS * bool(failures)
         price = endpoint.prices.get(model) or await prices.listed(endpoint.base_url, model)
-        return Demand(endpoint, model, tokens, price, failures)
+        return Demand(endpoint, model, tokens, price, failures.get(Kind.CUT, 0))
 
     async def body(attempt: Attempt) -> str:
         assert attempt.demand
@@ -50,10 +51,11 @@ async def turn(
         digest = cache.digest(attempt.demand, request)
         with suppress(Failure, *database.OUTAGES):  # a kept reply that is refused now must not block a fresh one
             if kept := await database.shared.call(cache.find, runtime.tenant_id, digest):
-                result = finish(kept)
+                result = finish(replace(kept, cached_as=digest))
                 attempt.tell("agent.cached", {"agent": card.name})
                 return result
-        result = finish(reply := await _send(runtime, name, card, request, attempt))
+        reply = await _send(runtime, name, card, request, attempt)
+        result = finish(replace(reply, cached_as=digest))
         with suppress(*database.OUTAGES):
             if not reply.without_tools:
                 await database.shared.call(cache.keep, runtime.tenant_id, digest, reply)
@@ -115,7 +117,7 @@ async def json_reply(
             errors = str(error)[:QUOTED_CHARACTERS]
             advice = prompts.render("mend", reply=text[:QUOTED_CHARACTERS], errors=errors)
             message = f"The model's reply does not have the expected form. {errors[:500]}"
-            raise Failure(message, tries=providers.TRIES, wait=0, advice=advice) from None
+            raise Failure(message, tries=providers.TRIES, wait=0, advice=advice, kind=Kind.REFUSED) from None
 
     shape = {"type": "json_schema", "json_schema": {"name": "reply", "schema": schema}}
     return validate(orjson.loads(await turn(runtime, name, card, messages, finish, response_format=shape)))

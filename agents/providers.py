@@ -10,7 +10,7 @@ import openai
 from django.conf import settings
 
 from agents.client import Client, TenantClient
-from agents.errors import Failure
+from agents.errors import Failure, Kind
 from agents.models import PLATFORM
 from agents.supply import Endpoint
 from tenants import outbound, vault
@@ -84,7 +84,7 @@ def explain(endpoint: Endpoint, error: openai.OpenAIError) -> Failure:
     if status == 402 or "insufficient_quota" in (error.code, error.type):
         return Failure(f"The provider's account has no credit left. Add some, then retry the run. It said: {said}")
     if status == 429:
-        return Failure(message, tries=RATE_LIMITED_TRIES, wait=wait)
+        return Failure(message, tries=RATE_LIMITED_TRIES, wait=wait, kind=Kind.RATE_LIMIT)
     return ProviderFault(message, wait) if status == 408 or status >= 500 else Failure(message)
 
 

@@ -1,6 +1,6 @@
 """What an agent's work needs from whoever runs it. The engine provides it, and is unknown here."""
 
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any, Protocol
@@ -26,7 +26,7 @@ class Demand:
     model: str
     input_tokens: int  # an estimate, on the high side
     price: Price | None
-    failures: int
+    cuts: int = 0  # how often its reply has been cut at its reservation
 
     def spend(self, read: int, cached: int, written: int, seconds: float, estimated: bool = False) -> "Spend":
         cost = self.price(read, cached, written) if self.price else None
@@ -109,7 +109,7 @@ class Attempt(Protocol):
 
 
 Body = Callable[[Attempt], Awaitable[str]]
-Prepare = Callable[[int], Awaitable[Demand]]  # given how often the step has failed
+Prepare = Callable[[Mapping[str, int]], Awaitable[Demand]]  # given how often the step has failed, by kind
 
 
 class Runtime(Protocol):

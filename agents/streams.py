@@ -19,6 +19,7 @@ class Reply:
     tool_calls: list[dict[str, Any]]
     thoughts: dict[str, Any]  # the provider's reasoning fields, which some insist on getting back in a tool loop
     without_tools: bool = False  # the server refused them, so the request went again without
+    cached_as: str = ""  # its digest in the cache, if its card has one
 
     @property
     def reasoning(self) -> str:
@@ -52,7 +53,6 @@ class Collector:
         self.finish_reason: str | None = None
         self.read = self.cached = self.written = 0  # tokens, if the server reports them
         self.size = 0  # in bytes
-        self.begun = False
         self._pieces = 0
         self._answer = replies.LiveAnswer(show)
         self._thoughts: dict[str, list[Any]] = {}
@@ -65,8 +65,7 @@ class Collector:
         return self._pieces if 2 * self._pieces <= self.size <= 6 * self._pieces else self.size // BYTES_A_TOKEN + 1
 
     def add(self, chunk: Any) -> None:
-        usage, self.begun = chunk.get("usage"), True
-        if usage:
+        if usage := chunk.get("usage"):
             cached = (usage.get("prompt_tokens_details") or {}).get(
                 "cached_tokens", usage.get("prompt_cache_hit_tokens")
             )

@@ -123,7 +123,7 @@ class Task(RunPart):
     agent = models.TextField(blank=True)
     status = models.CharField(max_length=10, choices=TaskStatus)
     attempt = models.IntegerField(default=0)
-    failures = models.IntegerField(default=0, help_text="Attempts that failed, as against being interrupted.")
+    failures = models.JSONField(default=dict, help_text="Attempts that failed, as against being interrupted, by kind.")
     spent = models.FloatField(default=0, help_text="Seconds of its time-out that earlier attempts used.")
     ticking_since = models.DateTimeField(null=True, help_text="Null unless its time-out is running.")
     started_at = models.DateTimeField(null=True)

@@ -1,5 +1,6 @@
 """The ledger, prices and budgets."""
 
+from contextlib import closing
 from datetime import timedelta
 from decimal import Decimal
 
@@ -16,7 +17,7 @@ from tests.support import agents
 from tests.support.agents import add_provider, allow_loopback, audited, edit, ledger, saved, text_of
 from tests.support.client import statuses, task
 from tests.support.people import owner_session
-from tests.support.scripted import Hold, Reply
+from tests.support.scripted import Error, Hold, Reply
 from tests.support.tool_servers import HttpService
 from tests.support.waiting import until
 
@@ -298,3 +299,29 @@ def test_addtenant_grants_a_ceiling_and_says_so(site, team):
     slug = f"{team.tenant.slug}-2"
     assert "2,000,000 tokens a month" in site.run("addtenant", slug).stderr
     assert "0 of 2,000,000 tokens" in text_of(owner_session(site.url).get(GRANTS, params={"q": slug}))
+
+
+def test_a_failure_that_is_not_a_cut_does_not_enlarge_the_reservation(api, model):
+    model.script("", *(Error(status, headers={"Retry-After": "0"}) for status in (429, 503)), "Through")
+    assert api.run(max_tokens=8000)["output"] == "Through"
+    assert [call.body["max_tokens"] for call in model.calls] == [1024] * 3
+
+
+def test_a_reply_cut_far_below_its_grant_is_not_blamed_on_the_budget(api, model):
+    model.script("", Reply("The start", finish="length"))
+    run = api.run(max_tokens=900)
+    assert "ran out in the middle" not in run["error"]
+    assert "its length limit" in api.events(run, "task.retry")[0]["data"]["error"]
+
+
+@pytest.mark.parametrize("end", ["cancel", "time-out"])
+def test_a_call_that_ends_before_its_first_chunk_is_charged_for_its_prompt(team, api, end):
+    with closing(HttpService()) as silent:
+        silent.answers["/chat/completions"] = silent.answers["/hold"]
+        add_provider(team, silent)
+        run = api.start("word " * 800, workflow="chat", task_timeout=600 if end == "cancel" else 1)
+        until(lambda: silent.received)
+        if end == "cancel":
+            api.control(run, "cancel")
+        [row] = until(lambda: ledger(team))
+    assert (row.estimated, row.input_tokens > 1000) == (True, True)

@@ -94,6 +94,8 @@ def test_a_wrong_provider_is_refused_with_its_cause(team, theirs):
         ({"base_url": "127.0.0.1/v1"}, "Give an http or https address"),
         ({"base_url": "http://user:secret@127.0.0.1/v1"}, "with no key"),
         ({"base_url": "http://127.0.0.1:99999/v1"}, "not an address"),
+        ({"base_url": "http://[x"}, "not an address"),
+        ({"base_url": "http://a..b/v1"}, "not an address"),
         ({"api_key": "sk-密钥"}, "only ASCII"),
         ({"prices": [price | {"input": -1}]}, "greater than or equal to 0"),
         ({"prices": [price, price]}, "duplicate"),
@@ -349,3 +351,40 @@ with scope.tenant(Tenant.objects.get().pk):
     assert theirs.calls
     assert theirs.embedded
     assert "secret" not in json.dumps([call.headers for call in theirs.calls + theirs.embedded])
+
+
+def test_each_kind_of_failure_has_its_own_tries(api, model):
+    limited = Error(429, "Slow down", headers={"Retry-After": "0"})
+    model.script("hello", limited, limited, DOWN, "Through")
+    assert api.run("hello")["output"] == "Through"
+    edit(api, critic="risk")
+    model.script("must change.", limited, limited, "No JSON here", '{"accepted": true}')
+    assert api.run()["status"] == "succeeded"
+    assert "holds no JSON" in model.calls[-1].system
+
+
+@pytest.mark.parametrize(
+    ("complaint", "caps"),
+    [
+        ("max_tokens is too large: {}. This model supports at most 3000 completion tokens.", [16_384, 3000, 3000]),
+        ("max_tokens exceeds the limit", [16_384, 8192, 4096, 2048, 2048]),
+        ("The context holds 4000: 1000 in the messages, {} in the completion", [16_384, 8192, 4096, 2048] * 2),
+    ],
+)
+def test_a_cap_that_is_too_large_is_lowered_and_never_dropped(api, model, complaint, caps):
+    def reply(call):
+        cap = call.body["max_tokens"]
+        return Error(400, complaint.format(cap)) if cap > 3000 else "Fine"
+
+    model.script("", reply)
+    assert [api.run(max_tokens=200_000)["output"] for _ in range(2)] == ["Fine", "Fine"]
+    assert [call.body["max_tokens"] for call in model.calls] == caps
+
+
+def test_an_answer_that_the_critic_refuses_leaves_the_cache(api, model):
+    edit(api, cache=True, critic="risk")
+    model.script("", "A poor draft", "A good draft")
+    model.script("must change.", lambda call: json.dumps({"accepted": "good draft" in call.prompt}))
+    runs = [api.run() for _ in range(3)]
+    assert [run["status"] for run in runs] == ["failed", "succeeded", "succeeded"]
+    assert [len(api.events(run, "agent.cached")) for run in runs] == [0, 0, 1]

@@ -33,7 +33,7 @@ def embed(texts: Sequence[str]) -> list[list[float]]:
         raise Failure("TUTTI_EMBEDDING_MODEL needs a model server. Set OPENAI_BASE_URL.")
     model = endpoint.embedding_model
     price = endpoint.prices.get(model) or prices.look_up(endpoint.base_url, model)
-    demand = Demand(endpoint, model, tokens_at_most(texts), price, 0)
+    demand = Demand(endpoint, model, tokens_at_most(texts), price)
     with prepaying.for_input(demand, PHASE) as spent:
         return asyncio.run(_request(demand, texts, spent))
 

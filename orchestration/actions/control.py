@@ -57,7 +57,7 @@ def retry(caller: Caller, run_id: UUID) -> None:
     """Reopen what did not succeed. Attempts keep counting, and advice from the last one is kept."""
     run = _lock_for("retry", caller, run_id)
     unfinished = Task.objects.filter(run=run).exclude(status=TaskStatus.SUCCEEDED)
-    unfinished.update(status=TaskStatus.PENDING, failures=0, spent=0, error="", ended_at=None, retry_at=None)
+    unfinished.update(status=TaskStatus.PENDING, failures={}, spent=0, error="", ended_at=None, retry_at=None)
     # A whole run's approval was used by the merge that ended it, even if the results come out the same again.
     Approval.objects.filter(Q(status=Approval.Status.REJECTED) | Q(kind=WHOLE_RUN), run_id=run.id).update(
         in_force=False

@@ -262,10 +262,12 @@ class LiveRun:
             await self.transact(partial(transitions.pause, reason=failure.reason, cause=state.error))
             await self.until_signalled(seen)
             return
-        state.failures += not isinstance(failure, Later)
+        alike = state.failures.get(failure.kind, 0) + 1
+        if not isinstance(failure, Later):
+            state.failures = state.failures | {failure.kind.value: alike}
         told = []
-        if isinstance(failure, Later) or state.failures < failure.tries:
-            back_off = min(FIRST_BACK_OFF_SECONDS * 2 ** (state.failures - 1), LONGEST_BACK_OFF_SECONDS)
+        if isinstance(failure, Later) or alike < failure.tries:
+            back_off = min(FIRST_BACK_OFF_SECONDS * 2 ** (alike - 1), LONGEST_BACK_OFF_SECONDS)
             wait = back_off * random.uniform(1, 1.5) if failure.wait is None else failure.wait
             state.retry_at = datetime.now(UTC) + timedelta(seconds=wait)
             data = {"agent": state.agent, "attempt": state.attempt, "error": state.error}

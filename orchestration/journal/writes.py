@@ -40,7 +40,7 @@ class StepState:
     agent: str = ""
     status: str = TaskStatus.PENDING
     attempt: int = 0
-    failures: int = 0
+    failures: dict[str, int] = field(default_factory=dict)
     spent: float = 0
     ticking_since: datetime | None = None
     started_at: datetime | None = None

@@ -282,7 +282,9 @@ class Migration(migrations.Migration):
                 ("attempt", models.IntegerField(default=0)),
                 (
                     "failures",
-                    models.IntegerField(default=0, help_text="Attempts that failed, as against being interrupted."),
+                    models.JSONField(
+                        default=dict, help_text="Attempts that failed, as against being interrupted, by kind."
+                    ),
                 ),
                 (
                     "spent",
