@@ -42,7 +42,8 @@ class LedgerAdmin(ScopedAdmin):
 
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
         response = super().changelist_view(request, extra_context)
-        if listing := (getattr(response, "context_data", None) or {}).get("cl"):
+        context = getattr(response, "context_data", None) or {}
+        if listing := context.get("cl"):
             totals = listing.queryset.aggregate(
                 read=Sum("input_tokens", default=0),
                 cached=Sum("cached_tokens", default=0),
@@ -50,7 +51,7 @@ class LedgerAdmin(ScopedAdmin):
                 paid=Sum("cost"),
                 unpriced=Count("pk") - Count("cost"),
             )
-            response.context_data["totals"] = totals
+            context["totals"] = totals
         return response
 
     @admin.display(description="Time (UTC)", ordering="at")
