@@ -53,6 +53,8 @@ def test_an_upload_outlives_a_killed_worker_and_a_failing_embedder(own, embedder
     own.env |= {"OPENAI_BASE_URL": embedder.url, "TUTTI_EMBEDDING_MODEL": "meanings"}
     own.up()
     api = own.client()
+    for sample in api.get(DOCUMENTS).json()["results"]:  # stored before there was an embedding model
+        api.post(f"{DOCUMENTS}{sample['id']}/reindex/").raise_for_status()
     until(lambda: all(each["embedding_model"] for each in api.get(DOCUMENTS).json()["results"]))
 
     def find(query):

@@ -6,7 +6,7 @@ from orchestration.merge import Outcome
 from tests.support.client import task
 from tests.support.scripted import Error
 
-ROLES = ["risk", "delivery", "policy", "empathy"]
+ROLES = ["risk", "delivery", "empathy"]
 
 
 def panel(api, model, answers, input="A request.", **fields):
@@ -35,8 +35,8 @@ def test_a_tied_vote_goes_to_priority(api, model):
 
 
 def test_priority_takes_the_first_success_in_agents_order(api, model):
-    run = panel(api, model, ["R", "D", Error(400, "no")], merge="priority", agents=["policy", "delivery", "risk"])
-    assert run["output"].startswith("D\n\n## Tasks that did not succeed\n\n- **policy** failed: ")
+    run = panel(api, model, ["R", "D", Error(400, "no")], merge="priority", agents=["empathy", "delivery", "risk"])
+    assert run["output"].startswith("D\n\n## Tasks that did not succeed\n\n- **empathy** failed: ")
 
 
 def test_synthesize_gives_an_overview_then_each_role_in_full(api, model):

@@ -150,6 +150,7 @@ def test_one_layer_retries_and_the_last_try_goes_to_the_fallback(api, model):
     assert [call.body["model"] for call in model.calls[3:]] == ["first", "first", "second"]
 
 
+@pytest.mark.once  # each worker has its own breakers, and the other pass has two workers
 def test_an_open_breaker_sends_calls_to_the_fallback_or_holds_them_for_that_tenant_alone(team, api, new_team, model):
     model.script("", lambda call: DOWN if call.body["model"] == "scripted" and "do" in call.prompt else "Fine")
     edit(api, fallback_model="spare")
@@ -177,6 +178,7 @@ def test_a_breaker_opens_at_three_faults_in_five_and_closes_after_two_minutes(mo
     assert not breaker.seconds_left
 
 
+@pytest.mark.once  # each worker has its own breakers, and the other pass has two workers
 def test_with_no_fallback_a_call_waits_for_the_breaker_and_bad_requests_never_open_it(team, api, model):
     model.script("", Error(400, "Unacceptable"))
     api.run(tasks=[task(name) for name in "abcdef"])
@@ -377,7 +379,8 @@ def test_a_cap_that_is_too_large_is_lowered_and_never_dropped(api, model, compla
         return Error(400, complaint.format(cap)) if cap > 3000 else "Fine"
 
     model.script("", reply)
-    assert [api.run(max_tokens=200_000)["output"] for _ in range(2)] == ["Fine", "Fine"]
+    # One run, as each worker learns the limit for itself.
+    assert api.run(tasks=[task("a"), task("b", "a")], max_tokens=200_000)["status"] == "succeeded"
     assert [call.body["max_tokens"] for call in model.calls] == caps
 
 
