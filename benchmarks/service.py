@@ -11,6 +11,7 @@ import statistics
 import tempfile
 import time
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
 
 import aiohttp
@@ -71,31 +72,32 @@ def takeovers(site: Installation, api: Client, model: ScriptedModel) -> dict[str
     return found
 
 
-async def delay_behind(busy: Client, quiet: Client, milliseconds: int) -> dict[str, float]:
+def flood(url: str, key: str, milliseconds: int) -> None:
+    tasks = [*(task(name, instruction=f"[[{name} {milliseconds}]]") for name in "abc"), task("join", *"abc")]
+
+    async def submit_all() -> None:
+        options = {"connector": aiohttp.TCPConnector(limit=0), "headers": {"Authorization": f"Bearer {key}"}}
+        async with aiohttp.ClientSession(url, **options) as http:
+
+            async def run() -> None:
+                async with http.post("/api/v1/runs/?wait=300", json={"input": "x", "tasks": tasks}) as reply:
+                    assert (await reply.json())["status"] == "succeeded"
+
+            await asyncio.gather(*(run() for _ in range(2000)))
+
+    uvloop.run(submit_all())
+
+
+def delay_behind(busy: Client, quiet: Client, milliseconds: int) -> dict[str, float]:
     """The quiet tenant runs one request after another for as long as the busy one's 2,000 runs last."""
-    tasks = [task(name, instruction=f"[[{name} {milliseconds}]]") for name in "abc"]
-    async with aiohttp.ClientSession(busy.url, connector=aiohttp.TCPConnector(limit=0), raise_for_status=True) as http:
-
-        async def run(client: Client, plan: list[dict]) -> float:
-            began, headers = time.monotonic(), {"Authorization": f"Bearer {client.key}"}
-            async with http.post(
-                "/api/v1/runs/?wait=300", json={"input": "x", "tasks": plan}, headers=headers
-            ) as reply:
-                assert (await reply.json())["status"] == "succeeded"
-            return time.monotonic() - began
-
-        await run(quiet, [task("a")])
-        flood = asyncio.gather(*(run(busy, [*tasks, task("join", *"abc")]) for _ in range(2000)))
-        await asyncio.sleep(0.01)  # the client is busy sending until this returns
-        times = []
-        while not flood.done():
-            times.append(await run(quiet, [task("a")]))
-            await asyncio.sleep(0.05)
-        return {
-            "p50": round(statistics.median(times), 2),
-            "max": round(max(times), 2),
-            "flood": round(max(await flood), 1),
-        }
+    quiet.run()
+    with ProcessPoolExecutor(1) as pool:  # or the quiet client would wait behind the busy one in this process
+        flooding, times = pool.submit(flood, busy.url, busy.key, milliseconds), []
+        while not flooding.done():
+            times.append(seconds(quiet.run))
+            time.sleep(0.05)
+        flooding.result()
+    return {"p50": round(statistics.median(times), 2), "max": max(times)}
 
 
 def measure(storage: dict[str, str]) -> dict[str, object]:
@@ -114,7 +116,7 @@ def measure(storage: dict[str, str]) -> dict[str, object]:
         site.env["OPENAI_BASE_URL"] = timed_model(stack).url
         site.up()
         for milliseconds in 0, 5000:
-            delay = uvloop.run(delay_behind(api, site.client("quiet"), milliseconds))
+            delay = delay_behind(api, site.client("quiet"), milliseconds)
             found[f"one_run_behind_2000_with_{milliseconds}_ms_calls_s"] = delay
         return found
 

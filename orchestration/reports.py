@@ -107,4 +107,5 @@ def _for_tenants(wanted: list[tuple[UUID, UUID]]) -> list[RunReport | NotFound]:
     return [found[tenant_id].get(run_id) or NotFound("There is no such run.") for tenant_id, run_id in wanted]
 
 
-read: database.Grouped[tuple[UUID, UUID], RunReport] = database.Grouped(_for_tenants)  # takes (tenant, run)
+# Takes (tenant, run).
+read: database.Grouped[tuple[UUID, UUID], RunReport] = database.Grouped(_for_tenants, caller=lambda pair: pair[0])

@@ -65,7 +65,7 @@ def _bearer(header: str) -> str:
     return key.strip() if scheme.lower() == "bearer" else ""
 
 
-by_key = database.Grouped(by_keys)
+by_key = database.Grouped(by_keys, caller=lambda header: header)
 
 
 def memberships(user: Any) -> list[Member]:

@@ -5,15 +5,16 @@ However many clients wait, a process then uses one connection for them, and a qu
 
 import asyncio
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
 from typing import Any, Generic, ParamSpec, TypeVar
 
 from django.db import InterfaceError, InternalError, OperationalError, close_old_connections, connection
 
 # The database is down, locked or full: the same call may work later.
 OUTAGES = (InterfaceError, InternalError, OperationalError)
-GROUP_LIMIT = 500
+GROUP_LIMIT = 64  # items from each caller in one call, which keeps every call short
 
 Arguments = ParamSpec("Arguments")
 Item = TypeVar("Item")
@@ -57,21 +58,32 @@ async def patiently(function: Callable[Arguments, Result], *args: Arguments.args
 class Grouped(Generic[Item, Result]):
     """Turns a function of many items into an async function of one. An exception in a result's place is raised."""
 
-    def __init__(self, handle: Callable[[list[Item]], Sequence[Result | Exception]]) -> None:
+    def __init__(
+        self,
+        handle: Callable[[list[Item]], Sequence[Result | Exception]],
+        caller: Callable[[Item], Hashable] = lambda item: None,
+    ) -> None:
+        """Each `caller` has a queue of its own, so that nobody waits behind another's flood."""
         self._handle = handle
-        self._waiting: list[tuple[Item, asyncio.Future[Result]]] = []
+        self._caller = caller
+        self._waiting: dict[Hashable, list[tuple[Item, asyncio.Future[Result]]]] = {}
         self._serving: asyncio.Task[None] | None = None
 
     async def __call__(self, item: Item) -> Result:
         future: asyncio.Future[Result] = asyncio.get_running_loop().create_future()
-        self._waiting.append((item, future))
+        self._waiting.setdefault(self._caller(item), []).append((item, future))
         if self._serving is None or self._serving.done():
             self._serving = asyncio.create_task(self._serve())
         return await future
 
     async def _serve(self) -> None:
         while self._waiting:
-            group, self._waiting = self._waiting[:GROUP_LIMIT], self._waiting[GROUP_LIMIT:]
+            group = []
+            for caller in list(islice(self._waiting, GROUP_LIMIT)):
+                queue = self._waiting.pop(caller)
+                group += queue[:GROUP_LIMIT]
+                if rest := queue[GROUP_LIMIT:]:
+                    self._waiting[caller] = rest
             results: Sequence[Result | Exception]
             try:
                 results = await shared.call(self._handle, [item for item, _ in group])

@@ -56,7 +56,7 @@ def start_all(submissions: Sequence[Submission]) -> list[UUID | Refused]:
     return [outcomes[place] for place in range(len(submissions))]
 
 
-start_soon = database.Grouped(start_all)
+start_soon = database.Grouped(start_all, caller=lambda submission: submission.caller.tenant_id)
 
 
 def _store(submissions: list[Submission]) -> list[UUID | Refused]:
