@@ -115,7 +115,7 @@ def measure(storage: dict[str, str]) -> dict[str, object]:
         until(lambda: not site.family())
         site.env["OPENAI_BASE_URL"] = timed_model(stack).url
         site.up()
-        for milliseconds in 0, 5000:
+        for milliseconds in 0, 2000:
             delay = delay_behind(api, site.client("quiet"), milliseconds)
             found[f"one_run_behind_2000_with_{milliseconds}_ms_calls_s"] = delay
         return found
