@@ -20,7 +20,7 @@ _declared = re.compile(r'"?sep=(.)"?\s*?[\r\n]', re.IGNORECASE)
 
 
 def separated(text: str) -> Iterator[Piece]:
-    csv.field_size_limit(len(text) + 1)
+    csv.field_size_limit(max(csv.field_size_limit(), len(text) + 1))  # the whole process shares it
     if declared := _declared.match(text):  # Excel shows no row for this line
         text, separator = text[declared.end() :].removeprefix("\n"), declared[1]
     else:
