@@ -1,7 +1,9 @@
 """Every route and socket, tried by another tenant's administrator and by a stranger."""
 
+import pkgutil
 import re
 import secrets
+from importlib import import_module
 from types import SimpleNamespace
 
 import httpx2
@@ -11,95 +13,21 @@ from django.urls import get_resolver
 from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
-from agents.knowledge import actions as knowledge
-from agents.knowledge.models import Collection
-from agents.models import Budget, Call, Note, Provider
-from agents.tools.models import SampleRefund, Service
-from approvals.models import Approval, Channel, Policy
-from artifacts import actions as artifacts
-from artifacts.contents import Content
-from orchestration.models import RoutingRule, Run
+from agents.models import Call
+from orchestration.models import Run
 from platform_site.urls import socket_patterns
-from tenants import access, actions
-from tenants.models import Invitation, Job, Scoped
+from tenants.models import Job, Scoped
 from tenants.sites import site as admin_site
+from tests import outsiders
+from tests.outsiders import OPEN, THEIRS
 from tests.support.client import task
 from tests.support.waiting import until
 
-OPEN, OWN, THEIRS = "anyone may read it", "it shows the caller's own tenant", "it names the other tenant's row"
-
-# Each route by its name, with what an outsider must find there. The admin's pages for models are walked separately.
-ROUTES = {
-    "health": (OPEN, "/health/"),
-    "api-schema": (OPEN, "/api/v1/schema/"),
-    "api-docs": (OPEN, "/api/v1/docs/"),
-    "join": (OPEN, "/join/a-guess/"),
-    "login": (OPEN, "/admin/login/"),
-    "logout": (OPEN, "/admin/logout/?not-followed"),
-    "^api/": (OPEN, "/api/nothing/"),
-    "home": (OWN, "/"),
-    "index": (OWN, "/admin/"),
-    "search": (OWN, "/admin/search/?s=hush&extended=1"),
-    "autocomplete": (OWN, "/admin/autocomplete/?app_label=tenants&model_name=apikey&field_name=member"),
-    "jsi18n": (OWN, "/admin/jsi18n/"),
-    "password_change": (OWN, "/admin/password_change/"),
-    "password_change_done": (OWN, "/admin/password_change/done/"),
-    "app_list": (OWN, "/admin/agents/"),
-    "admin/(?P<url>.*)$": (OWN, "/admin/nothing/"),
-    "switch": (THEIRS, "/tenants/{slug}/switch/"),
-    "run": (THEIRS, "/runs/{run}/"),
-    "run-changes": (THEIRS, "/runs/{run}/changes/?after=0"),
-    "run-control": (THEIRS, "/runs/{run}/control/"),
-    "run-fork-form": (THEIRS, "/runs/{run}/fork/?task=a"),
-    "run-list": (OWN, "/api/v1/runs/"),
-    "run-detail": (THEIRS, "/api/v1/runs/{run}/", "/api/v1/runs/{run}/?wait=1"),
-    "run-events": (THEIRS, "/api/v1/runs/{run}/events/"),
-    **{f"run-{name}": (THEIRS, f"/api/v1/runs/{{run}}/{name}/") for name in ("pause", "resume", "cancel", "retry")},
-    "run-fork": (THEIRS, "/api/v1/runs/{run}/fork/"),
-    "agent-list": (OWN, "/api/v1/agents/"),
-    "agent-detail": (THEIRS, "/api/v1/agents/{name}/"),
-    "preset-list": (OWN, "/api/v1/presets/"),
-    "preset-detail": (THEIRS, "/api/v1/presets/{name}/"),
-    "inbox": (OWN, "/approvals/"),
-    "ask-again": (OWN, "/approvals/ask-again/"),
-    "approval-standing": (THEIRS, "/approvals/{approval}/standing/"),
-    "tenants_auditentry_export": (OWN, *(f"/admin/tenants/auditentry/export.{form}" for form in ("csv", "jsonl"))),
-    "approval": (THEIRS, "/approvals/{approval}/"),
-    "api-approval-list": (OWN, "/api/v1/approvals/", "/api/v1/approvals/?run={run}"),
-    "api-approval-ask-again": (OWN, "/api/v1/approvals/ask-again/"),
-    "api-approval-detail": (THEIRS, "/api/v1/approvals/{approval}/"),
-    "api-approval-decision": (THEIRS, "/api/v1/approvals/{approval}/decision/"),
-    "collection-list": (OWN, "/api/v1/knowledge/collections/"),
-    "collection-detail": (THEIRS, "/api/v1/knowledge/collections/{name}/"),
-    "document-list": (THEIRS, "/api/v1/knowledge/collections/{name}/documents/"),
-    "document-detail": (THEIRS, "/api/v1/knowledge/collections/{name}/documents/{document}/"),
-    "document-content": (THEIRS, "/api/v1/knowledge/collections/{name}/documents/{document}/content/"),
-    "document-reindex": (THEIRS, "/api/v1/knowledge/collections/{name}/documents/{document}/reindex/"),
-    "document-download": (THEIRS, "/knowledge/documents/{document}/content/"),
-    "knowledge-search-list": (OWN, "/api/v1/knowledge/search/"),
-    "tools_service_import_tools": (THEIRS, "/admin/tools/service/{service}/import/"),
-    "projects": (OWN, "/projects/"),
-    "project": (THEIRS, "/projects/{project}/"),
-    "version": (THEIRS, "/artifacts/{version}/"),
-    "version-compare": (THEIRS, "/artifacts/{version}/compare/?with={version}"),
-    "version-download": (THEIRS, "/artifacts/{version}/download/"),
-    "project-list": (OWN, "/api/v1/projects/"),
-    "project-detail": (THEIRS, "/api/v1/projects/{project}/"),
-    "project-package": (THEIRS, "/api/v1/projects/{project}/package/"),
-    "artifact-list": (OWN, "/api/v1/artifacts/", "/api/v1/artifacts/?project={project}"),
-    "artifact-detail": (THEIRS, "/api/v1/artifacts/{version}/"),
-    "artifact-content": (THEIRS, "/api/v1/artifacts/{version}/content/"),
-    "artifact-compare": (THEIRS, "/api/v1/artifacts/{version}/compare/{version}/"),
-}
+AREAS = [import_module(f"tests.outsiders.{each.name}") for each in pkgutil.iter_modules(outsiders.__path__)]
+ROUTES = {name: route for area in AREAS for name, route in area.ROUTES.items()}
+BODIES = {name: body for area in AREAS for name, body in getattr(area, "BODIES", {}).items()}
 SOCKETS = {"ws/runs/<uuid:run_id>/", "ws/approvals/", "ws/approvals/count/"}
-# What a write needs in order to get as far as the row.
-BODIES = {
-    "run-fork": {"task": "a"},
-    "run-control": {"action": "cancel"},
-    "api-approval-decision": {"decision": "approve"},
-    "approval": {"decision": "approve"},
-    "knowledge-search-list": {"query": "hush"},
-}
+# The admin's pages for models are walked separately.
 MODEL_PAGE = re.compile(
     r"admin/(?!password_change)\w+/\w+/(add/|<path:object_id>/(history/|delete/|change/)?|<id>/password/)?$"
 )
@@ -120,26 +48,11 @@ def victim(team):
     api.post("agents/", json={"name": name, "description": secret}).raise_for_status()
     api.post("presets/", json={"name": name, "description": secret}).raise_for_status()
     run = api.run(secret, tasks=[task("a")], approval=True)
+    ids = {"run": run["id"], "name": name}
     with team.scope():
-        caller = access.system(team.tenant.id)
-        project = artifacts.create_project(caller, secret)
-        for text in "first", secret:
-            version = artifacts.record(
-                artifacts.store(project, Content.tree({"a": text.encode()})), "package", producer="x"
-            )
-        document = knowledge.upload(caller, Collection.objects.create(name=name), "a.txt", secret.encode())
-        actions.invite(caller, Invitation(role="viewer"))
-        RoutingRule.objects.create(name=secret, workflow="chat")
-        Provider.objects.create(name=name, base_url="https://models.example/v1", model=secret)
-        Budget.objects.create(kind="month", max_tokens=10**9)
-        Note.objects.create(agent=name, user="u", text=secret)
-        Policy.objects.create(kind="tool")
-        Channel.objects.create(name=secret, enabled=False)
-        SampleRefund.objects.create(key="k", order="A-1001", amount=1, reason=secret)
-        service = Service.objects.create(name=name, kind="http", address="https://tools.example")
-        until(lambda: not Job.objects.exists() and Run.objects.get().shift_id is None)
-        ids = {"project": project.pk, "version": version.pk, "document": document.pk, "service": service.pk}
-        ids |= {"run": run["id"], "approval": Approval.objects.get().pk, "name": name, "slug": team.tenant.slug}
+        for area in AREAS:
+            ids |= area.furnish(team, secret) if hasattr(area, "furnish") else {}
+        until(lambda: not Job.objects.exists() and not Run.objects.exclude(shift=None).exists())
 
     def rows():
         with team.scope():
