@@ -123,7 +123,10 @@ SERVING_LOCAL_MODEL = os.environ.get("TUTTI_SERVING_LOCAL_MODEL", "")  # the sup
 INSTALLED_APPS = [
     "platform_site",
     "teams",
+    "teams.legacy",
     "orchestration",
+    "orchestration.integrations",
+    "orchestration.telemetry",
     "approvals",
     "agents",
     "agents.knowledge",

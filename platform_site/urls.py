@@ -12,6 +12,16 @@ from tenants import api
 from tenants import views as tenant_views
 from tenants.sites import site
 
+APPS_WITH_ROUTES = (
+    "teams",
+    "orchestration",
+    "orchestration.integrations",
+    "orchestration.telemetry",
+    "agents.knowledge",
+    "agents.tools",
+    "artifacts",
+)
+
 router = SimpleRouter(use_regex_path=False)
 router.register("runs", RunViewSet, "run")
 router.register("approvals", ApprovalViewSet, "api-approval")
@@ -26,10 +36,7 @@ urlpatterns = [
     path("api/v1/", include(router.urls)),
     path("api/v1/schema/", SpectacularAPIView.as_view(), name="api-schema"),
     path("api/v1/docs/", SpectacularSwaggerSplitView.as_view(url_name="api-schema"), name="api-docs"),
-    *(
-        path("", include(f"{app}.urls"))
-        for app in ("teams", "orchestration", "agents.knowledge", "agents.tools", "artifacts")
-    ),
+    *(path("", include(f"{app}.urls")) for app in APPS_WITH_ROUTES),
     re_path("^api/", csrf_exempt(api.no_such_route)),
 ]
 
