@@ -1,6 +1,7 @@
 """The system's Chromium, driven by Playwright. Import `chromium` and `new_page` into a test module to use them."""
 
 import shutil
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
@@ -15,6 +16,32 @@ OFFLINE = [
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
 ]
 PATIENCE_MS = 60_000  # only stops a hang
+AXE = Path(__file__).parents[1] / "vendor" / "axe-core" / "axe.min.js"
+REPORT_VIOLATIONS = """addEventListener("securitypolicyviolation", (event) => console.error(
+  `The policy's ${event.effectiveDirective} refused ${event.blockedURI} at ${event.sourceFile}:${event.lineNumber}`))"""
+AUDIT = """async (dark) => {
+  const classes = document.documentElement.classList, before = classes.contains("dark");
+  classes.toggle("dark", dark);
+  for (const each of document.getAnimations()) if (each instanceof CSSTransition) each.finish();
+  const { violations } = await axe.run({ resultTypes: ["violations"], preload: false });
+  classes.toggle("dark", before);
+  return violations;
+}"""
+
+
+def assert_accessible(page, themes=("light", "dark")):
+    """Fails on axe-core's serious and critical findings, in the page as it stands."""
+    page.wait_for_load_state()
+    if not page.evaluate("'axe' in window"):
+        page.evaluate(AXE.read_text())  # a script element would break the content security policy
+    findings = [
+        f"{theme}, {rule['id']}: {node['html'][:200]}\n{node['failureSummary']}"
+        for theme in themes
+        for rule in page.evaluate(AUDIT, theme == "dark")
+        for node in rule["nodes"]
+        if node["impact"] in ("serious", "critical")
+    ]
+    assert not findings, "\n".join([page.url, *findings])
 
 
 @pytest.fixture(scope="module")
@@ -32,7 +59,10 @@ def chromium():
 
 @pytest.fixture
 def new_page(chromium, site):
-    """Opens a page, signed in if given a person. A script's error or a request to another origin fails the test."""
+    """Opens a page, signed in if given a person.
+
+    A script's error, a breach of the content security policy or a request to another origin fails the test.
+    """
     contexts, problems = [], []
 
     def is_foreign(url):
@@ -56,6 +86,7 @@ def new_page(chromium, site):
         context.on("request", lambda request: note(request.url))
         context.on("weberror", lambda error: problems.append(str(error.error)))
         context.on("console", note_error)
+        context.add_init_script(REPORT_VIOLATIONS)
         if person:
             context.add_cookies([{"name": settings.SESSION_COOKIE_NAME, "value": person.session.key, "url": site.url}])
         page = context.new_page()
