@@ -10,9 +10,9 @@ from uuid import UUID
 
 from django.db import transaction
 
-from artifacts import storage
+from artifacts import archives, storage
 from artifacts.contents import Blob, Content
-from artifacts.models import Project, Version
+from artifacts.models import SOURCE, Project, Version
 from tenants import audit
 from tenants.access import Caller
 from tenants.errors import Invalid, NotFound, TooLarge
@@ -32,6 +32,23 @@ def create_project(caller: Caller, name: str) -> Project:
     project = Project(name=name)
     audit.save(caller, project)
     return project
+
+
+def upload_source(caller: Caller, project: Project, data: bytes) -> Version:
+    """Make a zip or tar file the project's existing code. Slow: call it outside any transaction.
+
+    The same files again give the same version, so a repeated request makes nothing stale.
+    """
+    caller.require(Role.OPERATOR)
+    files = archives.read(data)
+    blob = store(project, Content.tree(files))
+    with transaction.atomic():
+        Project.objects.select_for_update(no_key=True).get(pk=project.pk)
+        if (current := project.current(SOURCE)) and current.digest == blob.digest:
+            return current
+        version = record(blob, SOURCE, producer=caller.name)
+        audit.record(caller, "source.uploaded", project, version=version.number, files=len(files), sha256=blob.digest)
+    return version
 
 
 def store(project: Project, content: Content) -> Blob:

@@ -6,7 +6,7 @@ from django.db.models import QuerySet
 from django.http import HttpResponse
 from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import OpenApiParameter, extend_schema, extend_schema_view
-from rest_framework import mixins, negotiation, serializers
+from rest_framework import mixins, negotiation, parsers, serializers
 from rest_framework.decorators import action
 from rest_framework.generics import get_object_or_404
 from rest_framework.request import Request
@@ -15,10 +15,12 @@ from rest_framework.response import Response
 from artifacts import actions, comparing, downloads
 from artifacts.models import PACKAGE, Project, Version
 from tenants import api
-from tenants.errors import NotFound
+from tenants.errors import Invalid, NotFound
 from tenants.models import Role
 
 REFUSALS: dict[Any, Any] = {"4XX": api.Problem}
+BYTES = {"type": "string", "format": "binary"}
+ARCHIVE = {"application/octet-stream": BYTES, "multipart/form-data": {"type": "object", "properties": {"file": BYTES}}}
 
 
 class AnyAccept(negotiation.DefaultContentNegotiation):
@@ -59,6 +61,17 @@ class Comparison(pydantic.BaseModel):
     changes: list[comparing.Change]
 
 
+def _archive(request: Request) -> bytes:
+    if not request.content_type.startswith("multipart/"):
+        return request.body
+    files = [file for name in request.FILES for file in request.FILES.getlist(name)]
+    if len(files) != 1:
+        raise Invalid.field("file", "Send one zip or tar file.")
+    if unknown := sorted(request.POST):
+        raise Invalid.field(unknown[0], "Unknown field.")
+    return files[0].read()
+
+
 @extend_schema_view(
     list=extend_schema(summary="List projects, newest first"),
     retrieve=extend_schema(summary="Read a project", responses={200: ProjectSerializer, **REFUSALS}),
@@ -73,11 +86,18 @@ class ProjectViewSet(api.TenantViewSet, mixins.ListModelMixin, mixins.RetrieveMo
     lookup_value_converter = "uuid"
 
     def check_permissions(self, request: Request) -> None:
-        if self.action == "create":  # before validation, so that 403 wins over 400
+        if self.action in ("create", "source"):  # before validation, so that 403 wins over 400
             self.caller.require(Role.OPERATOR)
 
     def perform_create(self, serializer: Any) -> None:
         serializer.instance = actions.create_project(self.caller, **serializer.validated_data)
+
+    @extend_schema(summary="Upload existing code", request=ARCHIVE, responses={201: ArtifactSerializer, **REFUSALS})
+    @action(["post"], detail=True, parser_classes=[parsers.MultiPartParser])
+    def source(self, request: Request, id: UUID) -> Response:
+        """A zip or tar file, as the whole body or as the one file of a form."""
+        project = self.get_object()
+        return Response(ArtifactSerializer(actions.upload_source(self.caller, project, _archive(request))).data, 201)
 
     @extend_schema(summary="Download what was delivered", responses={(200, "*/*"): OpenApiTypes.BINARY, **REFUSALS})
     @action(["get"], detail=True, content_negotiation_class=AnyAccept)

@@ -9,6 +9,7 @@ from artifacts.contents import Blob, Format
 from tenants.models import Owned, ScopedManager, ScopedQuerySet
 
 PACKAGE = "package"
+SOURCE = "source"
 IMMUTABLE = "A version cannot be changed or deleted. Record a new one."
 
 

@@ -11,26 +11,34 @@ from tenants.errors import Invalid
 LONGEST_PATH = 1000
 LONGEST_NAME = 255
 UNIX = 3
+# Tools leave these behind, and they can dwarf the project.
+LITTER = {".git", ".hg", ".svn", ".tox", ".nox", ".venv", "__pycache__", "node_modules"}
+DESKTOP = {"__MACOSX", ".DS_Store", "Icon\r", "Thumbs.db", "desktop.ini"}
 
 
-def check_paths(paths: Collection[str]) -> None:
+def check_paths(paths: Collection[str], field: str = "files") -> None:
     """Raise `Invalid` unless every path can be written inside one folder."""
     for path in paths:
         if fault := _fault(path):
-            raise Invalid.field("files", f"The path {path[:200]!r} {fault}.")
+            raise Invalid.field(field, f"The path {path[:200]!r} {fault}.")
     folders = {str(folder) for path in paths for folder in PurePosixPath(path).parents}
     if both := folders.intersection(paths):
-        raise Invalid.field("files", f"The path {min(both)!r} is both a file and a folder.")
+        raise Invalid.field(field, f"The path {min(both)!r} is both a file and a folder.")
+
+
+def escape(path: str) -> str | None:
+    """How a path gets out of its folder, if it does."""
+    if PureWindowsPath(path).anchor:
+        return "is absolute"
+    return "leaves its folder" if ".." in path.split("/") else None
 
 
 def _fault(path: str) -> str | None:
     names = path.split("/")
     if "\\" in path or not path.isprintable():
         return "has a backslash or an unprintable character"
-    if PureWindowsPath(path).anchor:
-        return "is absolute"
-    if ".." in names:
-        return "leaves its folder"
+    if fault := escape(path):
+        return fault
     if "" in names or "." in names:
         return "has an empty or '.' part"
     if len(path.encode()) > LONGEST_PATH or any(len(name.encode()) > LONGEST_NAME for name in names):
@@ -53,6 +61,6 @@ def pack(files: Mapping[str, bytes]) -> bytes:
 
 
 def unpack(packed: bytes) -> dict[str, bytes]:
-    """The reverse of `pack`. It trusts its input, so it is not for an uploaded archive."""
+    """The reverse of `pack`. It trusts its input: `archives.read` is for an upload."""
     with zipfile.ZipFile(io.BytesIO(packed)) as archive:
         return {path: archive.read(path) for path in archive.namelist()}

@@ -3,10 +3,10 @@
 import os
 from pathlib import Path
 
+from artifacts import trees
 from teams.checks.projects import BadFiles, check_size
 
-# Tools leave these behind, and they can dwarf the project.
-LITTER = {".git", ".hg", ".svn", ".tox", ".nox", ".venv", "__pycache__", "node_modules", "__MACOSX"}
+LITTER = trees.LITTER | trees.DESKTOP
 BUILT = {"target", "build", "dist"}
 
 

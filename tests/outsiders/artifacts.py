@@ -12,6 +12,7 @@ ROUTES = {
     "project-list": (OWN, "/api/v1/projects/"),
     "project-detail": (THEIRS, "/api/v1/projects/{project}/"),
     "project-package": (THEIRS, "/api/v1/projects/{project}/package/"),
+    "project-source": (THEIRS, "/api/v1/projects/{project}/source/"),
     "artifact-list": (OWN, "/api/v1/artifacts/", "/api/v1/artifacts/?project={project}"),
     "artifact-detail": (THEIRS, "/api/v1/artifacts/{version}/"),
     "artifact-content": (THEIRS, "/api/v1/artifacts/{version}/content/"),

@@ -1,0 +1,135 @@
+"""Reading an uploaded zip or tar file into memory. Nothing in it is trusted, its own account of its sizes included."""
+
+import bz2
+import gzip
+import io
+import lzma
+import stat
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import PurePosixPath
+from typing import Any
+
+from artifacts import trees
+from tenants.errors import Invalid, TooLarge
+
+MOST_BYTES = 100 * 2**20
+MOST_FILES = 10_000
+MOST_ENTRIES = 50_000  # folders and litter too
+COMPRESSIONS: dict[bytes, Callable[..., Any]] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
+DAMAGE = (zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError, EOFError, OSError, ValueError, RuntimeError)
+ENCRYPTED, UTF8 = 0x1, 0x800  # among a zip entry's flags
+# A lone top folder with one of these names is a part of the project, and not a wrapper round it.
+PARTS = {"src", "test", "tests", "com", "org", "net"}
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    name: str
+    size: int
+    read: Callable[[], bytes] | None  # None for a folder
+    fault: str = ""
+
+
+def read(data: bytes) -> dict[str, bytes]:
+    """A project's files by their paths, without litter or a wrapping folder. Raises `Invalid` or `TooLarge`."""
+    try:
+        files = _files(_zip(data) if data.startswith(b"PK") else _tar(data))
+    except DAMAGE as error:
+        cause = str(error).partition("\n")[0][:200]
+        raise _refusal(f"This is not a whole zip or tar file (plain, gzip, bzip2 or xz): {cause}.") from None
+    if not files:
+        raise _refusal("The archive holds no files of a project.")
+    return files
+
+
+def _refusal(message: str) -> Invalid:
+    return Invalid.field("file", message)
+
+
+def _too_large() -> TooLarge:
+    return TooLarge(f"The archive unpacks to more than the limit of {MOST_BYTES >> 20} MB.")
+
+
+def _files(entries: Iterator[Entry]) -> dict[str, bytes]:
+    kept, tops, size = [], set(), 0
+    for number, entry in enumerate(entries, 1):
+        if number > MOST_ENTRIES:
+            raise TooLarge(f"The archive has more than the limit of {MOST_ENTRIES:,} entries.")
+        path = PurePosixPath(entry.name.replace("\\", "/"))
+        if fault := trees.escape(str(path)):
+            raise _refusal(f"The path {entry.name[:200]!r} {fault}.")
+        if not path.parts or any(name in trees.DESKTOP or name.startswith("._") for name in path.parts):
+            continue
+        tops.add(path.parts[0])
+        if entry.read is None or any(name.lower() in trees.LITTER for name in path.parts):
+            continue
+        if entry.fault:
+            raise _refusal(f"{entry.name[:200]!r} {entry.fault}.")
+        if (size := size + max(entry.size, 0)) > MOST_BYTES:
+            raise _too_large()
+        kept.append((path, entry.read))
+    if len(kept) > MOST_FILES:
+        raise TooLarge(f"The archive has {len(kept):,} files, and the limit is {MOST_FILES:,}.")
+    depth = int(len(tops) == 1 and _is_wrapped([path for path, _ in kept]))
+    files: dict[str, bytes] = {}
+    for path, content in ((path, fetch()) for path, fetch in kept):
+        if files.setdefault("/".join(path.parts[depth:]), content) != content:
+            raise _refusal(f"{str(path)[:200]!r} is in the archive twice, with different contents.")
+    trees.check_paths(files, "file")
+    return files
+
+
+def _is_wrapped(paths: list[PurePosixPath]) -> bool:
+    return all(path.parts[0] not in PARTS and path.parts[1:] not in ((), ("__init__.py",)) for path in paths)
+
+
+def _zip(data: bytes) -> Iterator[Entry]:
+    archive = zipfile.ZipFile(io.BytesIO(data))
+    for info in archive.infolist():
+        name, fault = info.filename, ""
+        if not info.flag_bits & UTF8:
+            with suppress(UnicodeError):  # macOS writes UTF-8 and does not say so
+                name = name.encode("cp437").decode()
+        if stat.S_ISLNK(info.external_attr >> 16):
+            fault = "is a link. Replace it with a copy, or leave it out"
+        elif info.flag_bits & ENCRYPTED:
+            fault = "needs a password"
+        elif info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):  # the only ones read within a bound
+            fault = "is compressed with a method other than deflate"
+        fetch = None if name.endswith(("/", "\\")) else partial(_unzip, archive, info)
+        yield Entry(name, info.file_size, fetch, fault)
+
+
+def _unzip(archive: zipfile.ZipFile, info: zipfile.ZipInfo) -> bytes:
+    with archive.open(info) as file:
+        return file.read(info.file_size + 1)  # with no size, it would inflate all that is there before it looked
+
+
+def _tar(data: bytes) -> Iterator[Entry]:
+    # Inflated first, since tarfile would read a header of any size.
+    for magic, opener in COMPRESSIONS.items():
+        if data.startswith(magic):
+            with opener(io.BytesIO(data)) as file:
+                data = file.read(MOST_BYTES + 1)
+            break
+    if len(data) > MOST_BYTES:
+        raise _too_large()
+    archive = tarfile.TarFile(fileobj=io.BytesIO(data), encoding="utf-8")
+    for member in archive:
+        fault = "" if member.isfile() else "is a link or a device. Replace it with a copy, or leave it out"
+        yield Entry(member.name, member.size, None if member.isdir() else partial(_untar, archive, member), fault)
+    # tarfile takes a damaged or missing header for the end.
+    if data[archive.offset : archive.offset + tarfile.BLOCKSIZE] != bytes(tarfile.BLOCKSIZE):
+        raise EOFError("it breaks off")
+
+
+def _untar(archive: tarfile.TarFile, member: tarfile.TarInfo) -> bytes:
+    file = archive.extractfile(member)
+    assert file
+    return file.read()
