@@ -53,7 +53,8 @@ def _given(model: type[models.Model], columns: Sequence[str]) -> str:
 
 
 def _insert(model: type[models.Model], key: Sequence[str] = ()) -> str:
-    columns = [field.attname for field in model._meta.concrete_fields if field is not model._meta.auto_field]
+    fields = [field for field in model._meta.concrete_fields if not field.has_db_default()]
+    columns = [field.attname for field in fields if field is not model._meta.auto_field]
     quoted = ", ".join(f'"{name}"' for name in columns)
     sql = f"INSERT INTO {model._meta.db_table} ({quoted}) SELECT {quoted} FROM {_given(model, columns)} WHERE true"
     changes = ", ".join(f'"{name}" = excluded."{name}"' for name in columns if name not in (*key, "tenant_id"))

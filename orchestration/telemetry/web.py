@@ -1,0 +1,56 @@
+"""A span for each HTTP request."""
+
+import asyncio
+from http import HTTPMethod
+
+from django.urls import Resolver404, resolve
+from opentelemetry.trace import SpanKind
+from starlette.datastructures import Headers
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from orchestration.telemetry import exporting
+
+UNTRACED = ("/health/", "/metrics", "/static/")
+
+
+def traced(application: ASGIApp) -> ASGIApp:
+    async def serve(scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "http" and not scope["path"].startswith(UNTRACED):
+            await _request(application, scope, receive, send)
+            return
+        await application(scope, receive, send)
+        if scope["type"] == "lifespan":  # the server ends by raising its signal again, so `atexit` does not run
+            await asyncio.to_thread(exporting.provider.force_flush)
+
+    return serve
+
+
+async def _request(application: ASGIApp, scope: Scope, receive: Receive, send: Send) -> None:
+    """The span has the route and never the path, since an invitation's path is a secret."""
+    method, route = scope["method"] if scope["method"] in HTTPMethod.__members__ else "_OTHER", _route(scope["path"])
+    attributes = {"http.request.method": method, "url.scheme": scope["scheme"]}
+    if route:
+        attributes["http.route"] = route
+    parent = exporting.below(Headers(scope=scope).get("traceparent", ""))
+    span = exporting.tracer.start_span(f"{method} {route}".strip(), parent, SpanKind.SERVER, attributes)
+
+    async def noting(message: Message) -> None:
+        if message["type"] == "http.response.start":
+            span.set_attribute("http.response.status_code", message["status"])
+            if message["status"] >= 500:
+                exporting.fail(span, str(message["status"]))
+        await send(message)
+
+    with exporting.inside(span):
+        try:
+            await application(scope, receive, noting)
+        except Exception as error:
+            exporting.fail(span, type(error).__name__)
+            raise
+
+
+def _route(path: str) -> str:
+    try:
+        return f"/{resolve(path).route}"
+    except Resolver404:
+        return ""
