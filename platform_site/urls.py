@@ -1,5 +1,6 @@
 from django.urls import include, path, re_path
 from django.views.decorators.csrf import csrf_exempt
+from django.views.i18n import set_language
 from drf_spectacular.views import SpectacularAPIView, SpectacularSwaggerSplitView
 from rest_framework.routers import SimpleRouter
 
@@ -32,6 +33,7 @@ urlpatterns = [
     path("health/", views.health, name="health"),
     path("join/<str:token>/", tenant_views.join, name="join"),
     path("tenants/<slug:slug>/switch/", tenant_views.switch, name="switch"),
+    path("language/", set_language, name="set_language"),
     path("admin/", site.urls),
     path("api/v1/", include(router.urls)),
     path("api/v1/schema/", SpectacularAPIView.as_view(), name="api-schema"),

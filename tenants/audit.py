@@ -2,7 +2,9 @@
 
 from typing import Any
 
+from django.conf import settings
 from django.db import models, transaction
+from django.utils import translation
 
 from tenants.access import Caller
 from tenants.models import AuditEntry
@@ -12,14 +14,15 @@ UNTOLD = {"id", "tenant_id", "user_id", "created_at", "digest"}
 
 
 def record(caller: Caller, action: str, subject: object, /, **details: Any) -> None:
-    AuditEntry.objects.create(
-        tenant_id=caller.tenant_id,
-        actor=caller.name,
-        via=caller.via,
-        action=action,
-        subject=str(subject)[:200],
-        details=details,
-    )
+    with translation.override(settings.LANGUAGE_CODE):  # the log reads the same whoever wrote to it
+        AuditEntry.objects.create(
+            tenant_id=caller.tenant_id,
+            actor=caller.name,
+            via=caller.via,
+            action=action,
+            subject=str(subject)[:200],
+            details=details,
+        )
 
 
 @transaction.atomic

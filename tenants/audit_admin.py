@@ -16,19 +16,8 @@ from tenants import audit_export
 from tenants.errors import Invalid
 from tenants.middleware import caller_of
 from tenants.models import AuditEntry
-from tenants.sites import ScopedAdmin
+from tenants.sites import ReadOnlyAdmin
 from tenants.text import clean
-
-
-class ReadOnlyAdmin(ScopedAdmin):
-    def has_add_permission(self, request: HttpRequest) -> bool:
-        return False
-
-    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
-        return False
-
-    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
-        return False
 
 
 class AuditAdmin(ReadOnlyAdmin):

@@ -4,16 +4,20 @@ import logging
 from collections.abc import Callable
 from uuid import UUID
 
+from django.conf import settings
 from django.contrib.auth.views import redirect_to_login
 from django.http import HttpRequest, HttpResponse
 from django.middleware.csrf import rotate_token
+from django.middleware.locale import LocaleMiddleware
 from django.shortcuts import render
+from django.utils import translation
 
 from tenants import access, database, scope
 from tenants.access import Caller
 from tenants.errors import Conflict, Refused, Unauthenticated, Unavailable
 
 log = logging.getLogger(__name__)
+FOR_PROGRAMS = ("/api/", "/v1/", "/mcp", "/metrics", "/health/")
 
 
 def caller_of(request: HttpRequest) -> Caller:
@@ -31,12 +35,20 @@ def choose_tenant(request: HttpRequest, tenant_id: UUID, *, expire_forms: bool =
         rotate_token(request)
 
 
+class LanguageMiddleware(LocaleMiddleware):
+    def process_request(self, request: HttpRequest) -> None:
+        if request.path_info.startswith(FOR_PROGRAMS):
+            translation.activate(settings.LANGUAGE_CODE)
+        else:
+            super().process_request(request)
+
+
 class TenantMiddleware:
     def __init__(self, get_response: Callable[[HttpRequest], HttpResponse]) -> None:
         self.get_response = get_response
 
     def __call__(self, request: HttpRequest) -> HttpResponse:
-        if request.path_info.startswith("/api/"):  # the key names the tenant there, whatever cookie comes along
+        if request.path_info.startswith(FOR_PROGRAMS):  # the key names the tenant there, whatever cookie comes along
             return self.get_response(request)
         via: access.Via = "admin" if request.path_info.startswith("/admin/") else "console"
         try:

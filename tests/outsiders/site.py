@@ -7,6 +7,7 @@ ROUTES = {
     "api-schema": (OPEN, "/api/v1/schema/"),
     "api-docs": (OPEN, "/api/v1/docs/"),
     "join": (OPEN, "/join/a-guess/"),
+    "set_language": (OPEN, "/language/"),
     "login": (OPEN, "/admin/login/"),
     "logout": (OPEN, "/admin/logout/?not-followed"),
     "^api/": (OPEN, "/api/nothing/"),
