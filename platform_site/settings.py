@@ -32,6 +32,14 @@ def _url(name: str, *schemes: str) -> str:
     return value
 
 
+def _choice(name: str, *choices: str) -> str:
+    """The first is the default."""
+    value = os.environ.get(name, "").strip().lower() or choices[0]
+    if value not in choices:
+        raise ImproperlyConfigured(f"{name} must be {' or '.join(choices)}, not {value!r}.")
+    return value
+
+
 # Security
 
 DEBUG = False
@@ -222,10 +230,14 @@ SPECTACULAR_SETTINGS = {
     "POSTPROCESSING_HOOKS": [],
 }
 
+METRICS_TOKEN = os.environ.get("TUTTI_METRICS_TOKEN", "").strip()
+_log_format = _choice("TUTTI_LOG_FORMAT", "text", "json")
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
-    "formatters": {"line": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
+    "formatters": {
+        "line": {"()": f"orchestration.telemetry.logs.{_log_format.title()}"}
+    },
     "filters": {
         # A 503 is an answer that names its cause, and health checks would fill the log with them.
         "not_503": {
@@ -237,6 +249,8 @@ LOGGING = {
     "root": {"handlers": ["stderr"], "level": "WARNING"},
     "loggers": {
         "django": {"handlers": [], "level": "ERROR"},
+        # Tutti's own only: at that level libraries log addresses that hold secrets.
+        "orchestration": {"level": _choice("TUTTI_LOG_LEVEL", "warning", "info").upper()},
         "channels_redis": {"level": "CRITICAL"},  # a traceback a second during an outage; `hints` says it once
     },
 }

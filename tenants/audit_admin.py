@@ -1,7 +1,6 @@
 """The audit log's pages."""
 
 import json
-from typing import Any
 
 from django.contrib import admin
 from django.contrib.admin.options import IncorrectLookupParameters

@@ -1,9 +1,6 @@
 """The audit log as a download of any length, oldest entry first."""
 
-import csv
-import io
 import json
-import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 from uuid import UUID
@@ -13,13 +10,11 @@ from django.http import StreamingHttpResponse
 from django.utils import timezone
 from django.utils.http import content_disposition_header
 
-from tenants import scope
+from tenants import scope, spreadsheets
 from tenants.models import AuditEntry
 
 PAGE = 1000
 COLUMNS = ["at", "actor", "via", "action", "subject", "details", "id"]
-# Where a spreadsheet may start a cell: in some locales it splits at semicolons and tabs, whatever the quotes say.
-_formula = re.compile(r"""(^|[;\t\r\n])(?=[\s"]*[=+\-@＝＋－＠])""")
 
 Row = dict[str, Any]
 
@@ -44,13 +39,10 @@ def _pages(tenant_id: UUID, entries: QuerySet[AuditEntry]) -> Iterator[list[Row]
 
 
 def _csv(pages: Iterable[list[Row]]) -> Iterator[str]:
-    yield "\ufeff" + ",".join(COLUMNS) + "\r\n"  # without the mark, Excel does not read it as UTF-8
+    yield spreadsheets.header(COLUMNS)
     for page in pages:
-        text = io.StringIO()
-        for row in page:
-            cells = row | {"details": json.dumps(row["details"], ensure_ascii=False)}
-            csv.writer(text, quoting=csv.QUOTE_ALL).writerow(_formula.sub(r"\1'", each) for each in cells.values())
-        yield text.getvalue()
+        rows = (row | {"details": json.dumps(row["details"], ensure_ascii=False)} for row in page)
+        yield spreadsheets.lines(row.values() for row in rows)
 
 
 def _json_lines(pages: Iterable[list[Row]]) -> Iterator[str]:
@@ -59,7 +51,7 @@ def _json_lines(pages: Iterable[list[Row]]) -> Iterator[str]:
 
 
 FORMATS: dict[str, tuple[str, Callable[[Iterable[list[Row]]], Iterator[str]]]] = {
-    "csv": ("text/csv; charset=utf-8", _csv),
+    "csv": (spreadsheets.CONTENT_TYPE, _csv),
     "jsonl": ("application/jsonl", _json_lines),
 }
 
