@@ -5,9 +5,11 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from datetime import timedelta
+from datetime import datetime, timedelta
+from typing import Any
 
 from django.db import connection
+from django.db.models import QuerySet
 from django.db.models.functions import Now
 from django.utils.module_loading import import_string
 
@@ -20,26 +22,60 @@ POLL_SECONDS = 0.4
 MAX_TRIES = 12  # with the back-off, about two and a half hours
 LONGEST_BACK_OFF = 3600
 
+# For work that is mostly waiting, and must not queue behind a job: functions that each worker runs on threads of
+# their own until the event that they are given is set. Apps add their dotted paths at start-up.
+companions: list[str] = []
+
 
 class TryLater(Exception):
     """An expected failure, logged as one line."""
 
 
-def enqueue(function: Callable[..., None], *arguments: object) -> None:
+class Poll:
+    """A query that is asked again and again, compiled once: compiling costs several times what running it does."""
+
+    def __init__(self, rows: QuerySet[Any, Any]) -> None:
+        with scope.everywhere():
+            self._query = rows.query.sql_with_params()
+
+    def __call__(self) -> list[tuple[Any, ...]]:
+        """The rows of every tenant, as the driver gives them."""
+        with connection.cursor() as cursor:
+            return cursor.execute(*self._query).fetchall()
+
+
+def enqueue(function: Callable[..., None], *arguments: object, at: datetime | None = None) -> None:
     """Stored in the caller's transaction. The arguments come back as JSON gives them: a UUID as a string."""
-    Job.objects.create(function=f"{function.__module__}.{function.__name__}", arguments=arguments, due_at=Now())
+    Job.objects.create(function=f"{function.__module__}.{function.__name__}", arguments=arguments, due_at=at or Now())
+
+
+def back_off(tries: int) -> timedelta:
+    return timedelta(seconds=min(2**tries, LONGEST_BACK_OFF))
 
 
 def work(stopping: Callable[[], bool]) -> None:
-    while not stopping():
-        if not do_one():
-            time.sleep(POLL_SECONDS)
+    any_due, ended = Poll(_due().values("pk")[:1]), threading.Event()
+    threads = [threading.Thread(target=import_string(path), args=(ended,)) for path in companions]
+    for thread in threads:
+        thread.start()
+    try:
+        while not stopping():
+            if not (any_due() and do_one()):
+                time.sleep(POLL_SECONDS)
+    finally:
+        ended.set()
+        for thread in threads:
+            thread.join()
+
+
+def _due() -> QuerySet[Job]:
+    return Job.objects.filter(due_at__lte=Now(), tenant__suspended=False)
 
 
 @scope.everywhere()
 def do_one() -> bool:
     # The latest tries last, so that a failing receiver's backlog never stands before fresh work.
-    job = Job.objects.filter(due_at__lte=Now(), tenant__suspended=False).order_by("tries", "due_at").first()
+    job = _due().order_by("tries", "due_at").first()
     if job is None:
         return False
     if not Job.objects.filter(pk=job.pk, tries=job.tries).update(tries=job.tries + 1, due_at=Now() + LEASE):
@@ -51,7 +87,7 @@ def do_one() -> bool:
     elif _perform(job):
         mine.delete()
     else:
-        mine.update(due_at=Now() + timedelta(seconds=min(2 ** (job.tries + 1), LONGEST_BACK_OFF)))
+        mine.update(due_at=Now() + back_off(job.tries + 1))
     return True
 
 
