@@ -14,9 +14,9 @@ from rest_framework.utils.urls import replace_query_param
 from orchestration import events, queries, reports
 from orchestration.actions import control, setup, starting
 from orchestration.contracts import Contract, Empty, Fork, NewRun, Resume
+from orchestration.errors import NoSuchRun
 from orchestration.models import Preset, Run, Status
 from tenants import api
-from tenants.errors import NotFound
 
 RunBody = pydantic.create_model("Run", **reports.RunReport.__annotations__)
 WAIT = OpenApiParameter("wait", float, description=queries.Wait.model_fields["wait"].description or "")
@@ -98,7 +98,7 @@ class RunViewSet(api.TenantViewSet):
     def events(self, request: Request, id: UUID) -> Response:
         cursor = queries.read(queries.Cursor, request.query_params).after
         if not Run.objects.filter(pk=id).exists():
-            raise NotFound("There is no such run.")
+            raise NoSuchRun
         page = events.after(id, cursor, events.PAGE + 1)
         more = len(page) > events.PAGE and replace_query_param(request.build_absolute_uri(), "after", page[-2]["seq"])
         return Response({"results": page[: events.PAGE], "next": more or None})

@@ -3,15 +3,14 @@ from typing import Literal
 from urllib.parse import parse_qsl
 from uuid import UUID
 
-import pydantic
-
-from approvals import contracts, feed
+from approvals import feed
+from approvals.contracts import Ballot
 from orchestration import queries, watcher
 from orchestration.actions import deciding
-from tenants import api, database, scope
+from tenants import api, contracts, database, scope
 from tenants.access import Caller
 from tenants.consumers import TenantConsumer
-from tenants.errors import Invalid, Refused
+from tenants.errors import Refused
 
 
 class RunConsumer(TenantConsumer):
@@ -36,7 +35,7 @@ class CountConsumer(TenantConsumer):
             await self.send_json({"pending": pending})
 
 
-class SocketBallot(contracts.Ballot):
+class SocketBallot(Ballot):
     type: Literal["decision"]
     approval: UUID
 
@@ -51,10 +50,7 @@ class ApprovalsConsumer(TenantConsumer):
     async def receive(self, text_data: str | None = None, bytes_data: bytes | None = None) -> None:
         ballot = None
         try:
-            try:
-                ballot = SocketBallot.model_validate_json(text_data or bytes_data or "")
-            except pydantic.ValidationError as error:
-                raise Invalid.from_pydantic(error) from None
+            ballot = contracts.from_json(SocketBallot, text_data or bytes_data or "")
             # Signed in afresh: a key revoked a moment ago must not decide.
             await database.shared.call(_decide, replace(await self.sign_in(), via="socket"), ballot)
         except (Refused, *database.OUTAGES) as error:

@@ -9,15 +9,14 @@ from functools import partial
 from uuid import UUID
 
 import orjson
-import pydantic
 from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
-from starlette.types import Receive, Scope, Send
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from orchestration import queries, reports, watcher
 from orchestration.actions import starting
 from orchestration.contracts import NewRun
-from tenants import access, api, consumers, database
+from tenants import access, api, consumers, contracts, database
 from tenants.access import Caller
 from tenants.errors import Invalid, Refused
 from tenants.models import Role
@@ -25,7 +24,7 @@ from tenants.models import Role
 RUNS = "/api/v1/runs/"
 KEEP_ALIVE_SECONDS = 15
 
-Handler = Callable[[Request, Caller], Awaitable[Response]]
+Handler = Callable[[Request, Caller], Awaitable[ASGIApp]]
 
 
 def match(scope: Scope) -> Handler | None:
@@ -46,42 +45,43 @@ def match(scope: Scope) -> Handler | None:
     return None
 
 
-async def serve(handler: Handler, scope: Scope, receive: Receive, send: Send) -> None:
+def refuse(refusal: Refused) -> Response:
+    return as_json(refusal.body(), refusal.status, api.headers_for(refusal))
+
+
+async def serve(
+    handler: Handler, scope: Scope, receive: Receive, send: Send, refuse: Callable[[Refused], Response] = refuse
+) -> None:
     request = Request(scope, receive)
     try:
         response = await handler(request, await access.by_key(request.headers.get("authorization", "")))
     except (Refused, *database.OUTAGES) as error:
-        response = refuse(error)
+        response = refuse(api.as_refusal(error))
     await response(scope, receive, send)
 
 
-def refuse(error: Exception) -> Response:
-    refusal = api.as_refusal(error)
-    return _json(refusal.body(), refusal.status, api.headers_for(refusal))
-
-
-def _json(body: object, status: int = 200, headers: dict[str, str] | None = None) -> Response:
+def as_json(body: object, status: int = 200, headers: dict[str, str] | None = None) -> Response:
     return Response(orjson.dumps(body, option=orjson.OPT_UTC_Z), status, headers, "application/json")
 
 
 async def create(request: Request, caller: Caller) -> Response:
     caller.require(Role.OPERATOR)
     seconds = queries.read(queries.Wait, request.query_params).wait
+    run_id = await start(request, caller, contracts.from_json(NewRun, await request.body()))
+    return as_json(await _report(caller, run_id, seconds), 201, {"Location": f"{RUNS}{run_id}/"})
+
+
+async def start(request: Request, caller: Caller, new_run: NewRun) -> UUID:
     key = request.headers.get("idempotency-key", "")
     if len(key) > 255:
         raise Invalid.field("Idempotency-Key", "Use at most 255 characters.")
-    try:
-        new_run = NewRun.model_validate_json(await request.body())
-    except pydantic.ValidationError as error:
-        raise Invalid.from_pydantic(error) from None
-    run_id = await starting.start_soon(starting.Submission(caller, new_run, key))
-    return _json(await _report(caller, run_id, seconds), 201, {"Location": f"{RUNS}{run_id}/"})
+    return await starting.start_soon(starting.Submission(caller, new_run, key))
 
 
 async def wait(run_id: UUID, request: Request, caller: Caller) -> Response:
     seconds = queries.read(queries.Wait, request.query_params).wait
     await watcher.require_run((caller.tenant_id, run_id))
-    return _json(await _report(caller, run_id, seconds))
+    return as_json(await _report(caller, run_id, seconds))
 
 
 async def _report(caller: Caller, run_id: UUID, seconds: float) -> reports.RunReport:
@@ -94,20 +94,25 @@ async def stream(run_id: UUID, request: Request, caller: Caller) -> Response:
     resumed = {"after": last} if (last := request.headers.get("last-event-id")) else {}
     cursor = queries.read(queries.Cursor, {**request.query_params, **resumed}).after
     await watcher.require_run((caller.tenant_id, run_id))
+    pages = watcher.follow(caller.tenant_id, run_id, cursor)
+    return event_stream(request, caller, (b"".join(map(_server_sent, page)) async for page in pages))
+
+
+def event_stream(request: Request, caller: Caller, pieces: AsyncIterator[bytes]) -> Response:
+    """Sends the pieces for as long as the caller's key is good and the server is not stopping."""
     sign_in = partial(access.by_key, request.headers["authorization"])
 
     async def lines() -> AsyncIterator[bytes]:
-        pages = watcher.follow(caller.tenant_id, run_id, cursor)
         refused = asyncio.create_task(consumers.until_refused(sign_in, caller))
-        coming = asyncio.ensure_future(anext(pages, None))
+        coming = asyncio.ensure_future(anext(pieces, None))
         try:
             while not refused.done():
                 await asyncio.wait([coming, refused], timeout=KEEP_ALIVE_SECONDS, return_when=asyncio.FIRST_COMPLETED)
                 if not coming.done():
                     yield b": waiting\n\n"  # or a proxy would close a quiet stream
-                elif not isinstance(coming.exception(), watcher.Closing) and (page := coming.result()):
-                    yield b"".join(map(_server_sent, page))
-                    coming = asyncio.ensure_future(anext(pages, None))
+                elif not isinstance(coming.exception(), watcher.Closing) and (piece := coming.result()):
+                    yield piece
+                    coming = asyncio.ensure_future(anext(pieces, None))
                 else:
                     return
         finally:

@@ -12,16 +12,16 @@ from agents import budgets
 from approvals import actions as approvals
 from approvals.models import Approval
 from orchestration import events, hints
+from orchestration.errors import NoSuchRun
 from orchestration.models import OPEN_TASK, Run, Status, Task, TaskStatus
 from tenants import access
 from tenants.access import Caller
-from tenants.errors import NotFound
 
 
 def lock(run_id: UUID) -> Run:
     run = Run.objects.select_for_update(no_key=True).defer("input", "output").filter(pk=run_id).first()
     if run is None:
-        raise NotFound("There is no such run.")
+        raise NoSuchRun
     return run
 
 

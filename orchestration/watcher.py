@@ -9,10 +9,10 @@ from typing import Any
 from uuid import UUID
 
 from orchestration import events, hints
+from orchestration.errors import NoSuchRun
 from orchestration.journal import sql
 from orchestration.models import ENDED, SETTLED, Run
 from tenants import database, scope
-from tenants.errors import NotFound
 
 log = logging.getLogger(__name__)
 Condition = Callable[[sql.Mark], bool]
@@ -76,7 +76,7 @@ class Watcher:
         for run_id in runs:
             for future, condition in self._waits.get(run_id, {}).items():
                 if run_id not in marks:
-                    database.settle(future, NotFound("There is no such run."))
+                    database.settle(future, NoSuchRun())
                 elif condition(marks[run_id]):
                     database.settle(future, marks[run_id])
 
@@ -96,10 +96,10 @@ class Watcher:
 watcher = Watcher()
 
 
-def _owned(wanted: list[tuple[UUID, UUID]]) -> list[NotFound | None]:
+def _owned(wanted: list[tuple[UUID, UUID]]) -> list[NoSuchRun | None]:
     with scope.everywhere():
         found = set(Run.objects.filter(pk__in={run_id for _, run_id in wanted}).values_list("tenant_id", "pk"))
-    return [None if pair in found else NotFound("There is no such run.") for pair in wanted]
+    return [None if pair in found else NoSuchRun() for pair in wanted]
 
 
 def _pages(wanted: list[tuple[UUID, UUID, int]]) -> list[list[dict[str, Any]]]:

@@ -1,0 +1,6 @@
+from tenants.errors import NotFound
+
+
+class NoSuchRun(NotFound):
+    def __init__(self) -> None:
+        super().__init__("There is no such run.")
