@@ -61,7 +61,7 @@ def vote(caller: Caller, approval: Approval, ballot: Ballot) -> None:
     if approves and caller.user_id in agreed and len(agreed) < policy.quorum:
         raise Conflict("You have approved this already. It needs someone else too.")
     comment = ballot.comment or ""
-    Vote.objects.create(
+    cast = Vote.objects.create(
         approval=approval,
         user_id=caller.user_id,
         name=caller.name,
@@ -72,9 +72,9 @@ def vote(caller: Caller, approval: Approval, ballot: Ballot) -> None:
     _record(caller, "voted", approval, decision=ballot.decision, comment=comment, quorum=policy.quorum)
     agreed = agreed | {caller.user_id: caller.name}
     if not approves:
-        close(caller, approval, Status.REJECTED, comment)
+        close(caller, approval, Status.REJECTED, comment, deciding=cast)
     elif len(agreed) >= policy.quorum:
-        close(caller, approval, Status.APPROVED, comment, by=agreed.values())
+        close(caller, approval, Status.APPROVED, comment, by=agreed.values(), deciding=cast)
     else:
         _save(approval)
 
@@ -108,7 +108,16 @@ def _take_answer(caller: Caller, approval: Approval, ballot: Ballot) -> None:
     _record(caller, "edited", approval, before=before, after=answer)
 
 
-def close(caller: Caller, approval: Approval, status: Status, comment: str = "", by: Iterable[str] = ()) -> None:
+def close(
+    caller: Caller,
+    approval: Approval,
+    status: Status,
+    comment: str = "",
+    by: Iterable[str] = (),
+    deciding: Vote | None = None,
+) -> None:
+    counted = [*policies.counted([approval]), *filter(None, [deciding])]
+    approval.votes.exclude(pk__in=[vote.pk for vote in counted]).update(void=True)
     approval.status, approval.comment, approval.decided_by = status, comment, ", ".join(by) or caller.name
     approval.decided_at = timezone.now()
     _save(approval, "status", "comment", "decided_by", "decided_at")

@@ -3,6 +3,8 @@ from typing import Any
 from django.contrib import admin, messages
 from django.db.models import QuerySet
 from django.http import HttpRequest
+from django.utils.translation import gettext
+from django.utils.translation import gettext_lazy as _
 
 from approvals import actions, policies
 from approvals.forms import ChannelForm, PolicyForm
@@ -28,21 +30,21 @@ class PolicyAdmin(ScopedAdmin):
     ]
     ordering = ["kind"]
 
-    @admin.display(description="Who decides")
+    @admin.display(description=_("Who decides"))
     def who(self, policy: Policy) -> str:
         if not policy.named_only:
-            return f"Any {policy.role}"
-        return ", ".join(map(str, policies.deciders(policy))) or "Nobody: those named have left"
+            return gettext("Any %(role)s") % {"role": policy.get_role_display().lower()}
+        return ", ".join(map(str, policies.deciders(policy))) or gettext("Nobody: those named have left")
 
-    @admin.display(description="On time-out")
+    @admin.display(description=_("On time-out"))
     def when_late(self, policy: Policy) -> str:
-        return policy.on_timeout.capitalize()
+        return gettext("Approve") if policy.on_timeout == Policy.OnTimeout.APPROVE else gettext("Refuse")
 
     def save_model(self, request: HttpRequest, obj: Policy, form: Any, change: bool) -> None:
         actions.save_policy(caller_of(request), obj, form.cleaned_data["deciders"])
         if (able := policies.deciders(obj).count()) < obj.quorum:
-            said = f"It takes {obj.quorum} people to approve, and only {able} can so far. Invite more."
-            self.message_user(request, said, messages.WARNING)
+            said = gettext("It takes %(quorum)d people to approve, and only %(able)d can so far. Invite more.")
+            self.message_user(request, said % {"quorum": obj.quorum, "able": able}, messages.WARNING)
 
     def delete_model(self, request: HttpRequest, obj: Policy) -> None:
         actions.delete(caller_of(request), obj)
@@ -62,9 +64,10 @@ class ChannelAdmin(ScopedAdmin):
     def delete_model(self, request: HttpRequest, obj: Channel) -> None:
         actions.delete(caller_of(request), obj)
 
-    @admin.action(description="Send a test", permissions=["change"])
+    @admin.action(description=_("Send a test"), permissions=["change"])
     def send_test(self, request: HttpRequest, queryset: QuerySet[Channel]) -> None:
         for channel in queryset:
             problem = actions.try_channel(caller_of(request), channel)
             level = messages.ERROR if problem else messages.SUCCESS
-            self.message_user(request, f"{channel}: {problem or 'The test was delivered.'}", level)
+            said = problem or gettext("The test was delivered.")
+            self.message_user(request, f"{channel}: {said}", level)

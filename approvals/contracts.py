@@ -1,11 +1,14 @@
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Annotated, Any, Literal
 from uuid import UUID
 
+from django.db.models import prefetch_related_objects
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints
 from typing_extensions import TypedDict  # pydantic describes only this one on Python 3.11
 
-from approvals.models import Approval
+from approvals import policies
+from approvals.models import Approval, Vote
 from tenants.text import Clean, Json
 
 
@@ -53,13 +56,22 @@ class ApprovalReport(TypedDict):
 
 
 def report(approval: Approval) -> ApprovalReport:
-    """Prefetch `votes` when reporting many."""
+    return reports([approval])[0]
+
+
+def reports(approvals: Sequence[Approval]) -> list[ApprovalReport]:
+    prefetch_related_objects(approvals, "votes")
+    counted = set(policies.counted(approvals))
+    return [_report(approval, counted) for approval in approvals]
+
+
+def _report(approval: Approval, counted: set[Vote]) -> ApprovalReport:
     votes = [
         VoteReport(
             by=vote.name,
             decision="approve" if vote.approves else "reject",
             comment=vote.comment,
-            counts=vote.revision == approval.revision,
+            counts=vote in counted,
             at=vote.created_at,
         )
         for vote in approval.votes.all()

@@ -38,8 +38,8 @@ def _pending(tenant_id: UUID) -> list[UUID]:
 
 def _reports(tenant_id: UUID, ids: list[UUID]) -> list[tuple[datetime, contracts.ApprovalReport]]:
     with scope.tenant(tenant_id):
-        rows = Approval.objects.filter(pk__in=ids).order_by("created_at").prefetch_related("votes")
-        return [(row.changed_at, contracts.report(row)) for row in rows]
+        rows = list(Approval.objects.filter(pk__in=ids).order_by("created_at"))
+        return [(row.changed_at, report) for row, report in zip(rows, contracts.reports(rows), strict=True)]
 
 
 def pending_count(tenant_id: UUID) -> int:

@@ -1,15 +1,14 @@
-from contextlib import suppress
-from ipaddress import ip_address
 from typing import Any
 
-import httpx2
 from django import forms
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy
 from unfold.widgets import UnfoldAdminCheckboxSelectMultipleWidget
 
 from approvals.models import Channel, Policy
-from tenants import addresses, outbound, scope
+from tenants import posting
 from tenants.access import RANK
-from tenants.models import Member, Tenant
+from tenants.models import Member
 
 
 class PolicyForm(forms.ModelForm):
@@ -17,6 +16,7 @@ class PolicyForm(forms.ModelForm):
         Member.objects.select_related("user").order_by("user__username"),
         required=False,
         widget=UnfoldAdminCheckboxSelectMultipleWidget,
+        label=gettext_lazy("Deciders"),
         help_text=Policy._meta.get_field("deciders").help_text,
     )
 
@@ -24,9 +24,11 @@ class PolicyForm(forms.ModelForm):
         given = self.cleaned_data
         named, role, quorum = given.get("deciders") or (), given.get("role"), given.get("quorum")
         if role and (unfit := [str(member) for member in named if RANK[member.role] < RANK[role]]):
-            self.add_error("deciders", f"These lack the {role} role, so they could not decide: {', '.join(unfit)}.")
+            said = _("These lack the %(role)s role, so they could not decide: %(names)s.")
+            self.add_error("deciders", said % {"role": role, "names": ", ".join(unfit)})
         elif named and quorum and len(named) < quorum:
-            self.add_error("quorum", f"Only {len(named)} named to decide, so {quorum} could never agree.")
+            said = _("Only %(named)d named to decide, so %(quorum)d could never agree.")
+            self.add_error("quorum", said % {"named": len(named), "quorum": quorum})
         super().clean()
         return given
 
@@ -35,18 +37,7 @@ class ChannelForm(forms.ModelForm):
     instance: Channel
 
     def clean_url(self) -> str:
-        """A name is judged by what it resolves to, each time that a notice is sent."""
         text = self.cleaned_data["url"]
-        if not text and self.instance.url:
-            return text
-        try:
-            url = httpx2.URL(text)
-        except httpx2.InvalidURL:
-            url = httpx2.URL()
-        if url.scheme not in ("http", "https") or not url.host or len(text.split()) > 1 or (url.port or 0) > 65_535:
-            raise forms.ValidationError("Give the whole address of the webhook, starting with https:// or http://.")
-        with suppress(ValueError):
-            allowed = Tenant.objects.get(pk=str(scope.active())).allowed_networks
-            if not addresses.permitted(str(ip_address(url.host)), allowed):
-                raise forms.ValidationError(f"{url.host} {outbound.REFUSED}")
+        if text or not self.instance.url:
+            posting.validate_address(text)
         return text

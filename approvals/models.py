@@ -1,26 +1,28 @@
 from datetime import timedelta
+from typing import Any
 
 from django.conf import settings
 from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db import models
 from django.db.models import Q
 from django.utils.text import Truncator
+from django.utils.translation import gettext_lazy as _
 
 from tenants.models import Member, Owned, Role
 from tenants.vault import SealedField
 
 WHOLE_RUN = "run"
 # The kinds of gate, each with a policy of its own. Workflows add theirs at start-up.
-KINDS = {
-    WHOLE_RUN: "A whole run, before its merge",
-    "task": "One task, before it starts",
-    "tool": "A tool call",
-    "repeat": "Sending again a tool call whose outcome is unknown",
-    "question": "A question from an agent or a workflow",
+KINDS: dict[str, Any] = {
+    WHOLE_RUN: _("A whole run, before its merge"),
+    "task": _("One task, before it starts"),
+    "tool": _("A tool call"),
+    "repeat": _("Sending again a tool call whose outcome is unknown"),
+    "question": _("A question from an agent or a workflow"),
 }
 
 
-def kinds() -> dict[str, str]:
+def kinds() -> dict[str, Any]:
     return KINDS
 
 
@@ -28,79 +30,89 @@ class Policy(Owned):
     """How one kind of gate is decided. A kind with no row has these defaults."""
 
     class OnTimeout(models.TextChoices):
-        REFUSE = "refuse", "Refuse: pause the run, and ask again when it is resumed"
-        APPROVE = "approve", "Approve, unless a typed answer is needed"
+        REFUSE = "refuse", _("Refuse: pause the run, and ask again when it is resumed")
+        APPROVE = "approve", _("Approve, unless a typed answer is needed")
 
-    kind = models.CharField(max_length=40, choices=kinds)
+    kind = models.CharField(_("kind"), max_length=40, choices=kinds)
     role = models.CharField(
-        "lowest role that may decide",
+        _("lowest role that may decide"),
         max_length=10,
         choices=[(role.value, role.label) for role in (Role.APPROVER, Role.ADMIN)],
         default=Role.APPROVER,
     )
     named_only = models.BooleanField(
-        "only the people named",
+        _("only the people named"),
         default=False,
-        help_text="Naming anyone sets this, and it stays set if they all leave. To open the gate, clear both.",
+        help_text=_("Naming anyone sets this, and it stays set if they all leave. To open the gate, clear both."),
     )
     deciders = models.ManyToManyField(
-        Member, blank=True, related_name="+", help_text="Only these people. Leave empty for everyone with the role."
+        Member,
+        verbose_name=_("deciders"),
+        blank=True,
+        related_name="+",
+        help_text=_("Only these people. Leave empty for everyone with the role."),
     )
     quorum = models.PositiveSmallIntegerField(
-        "people who must agree",
+        _("people who must agree"),
         default=1,
         validators=[MinValueValidator(1), MaxValueValidator(20)],
-        help_text="Different people, whatever keys they use. One rejection is enough to reject.",
+        help_text=_("Different people, whatever keys they use. One rejection is enough to reject."),
     )
-    starter_may_approve = models.BooleanField(default=True, help_text="Whether the person who started the run counts.")
+    starter_may_approve = models.BooleanField(
+        _("starter may approve"), default=True, help_text=_("Whether the person who started the run counts.")
+    )
     timeout = models.DurationField(
-        "time-out",
+        _("time-out"),
         default=timedelta(minutes=30),
         validators=[MinValueValidator(timedelta(seconds=1)), MaxValueValidator(timedelta(days=366))],
-        help_text="As HH:MM:SS, with days in front if needed: 2 00:00:00.",
+        help_text=_("As HH:MM:SS, with days in front if needed: 2 00:00:00."),
     )
-    on_timeout = models.CharField("on time-out", max_length=10, choices=OnTimeout, default=OnTimeout.REFUSE)
+    on_timeout = models.CharField(_("on time-out"), max_length=10, choices=OnTimeout, default=OnTimeout.REFUSE)
     auto_resume = models.BooleanField(
-        "resume automatically", default=False, help_text="For a whole run's gate: continue as soon as it is approved."
+        _("resume automatically"),
+        default=False,
+        help_text=_("For a whole run's gate: continue as soon as it is approved."),
     )
 
     class Meta(Owned.Meta):
-        verbose_name = "approval policy"
-        verbose_name_plural = "approval policies"
+        verbose_name = _("approval policy")
+        verbose_name_plural = _("approval policies")
         constraints = [
             models.UniqueConstraint(
-                fields=["tenant", "kind"], name="policy_kind", violation_error_message="This kind has a policy already."
+                fields=["tenant", "kind"],
+                name="policy_kind",
+                violation_error_message=_("This kind has a policy already."),
             )
         ]
 
     def __str__(self) -> str:
-        return f"Policy for {self.kind} gates"
+        return _("Policy for %(kind)s gates") % {"kind": self.kind}
 
 
 class Approval(Owned):
     """One request for a decision. It names what waits on it by opaque keys, and knows nothing else of runs."""
 
     class Status(models.TextChoices):
-        PENDING = "pending"
-        APPROVED = "approved"
-        REJECTED = "rejected"
-        EXPIRED = "expired"
-        CANCELLED = "cancelled"
+        PENDING = "pending", _("Pending")
+        APPROVED = "approved", _("Approved")
+        REJECTED = "rejected", _("Rejected")
+        EXPIRED = "expired", _("Expired")
+        CANCELLED = "cancelled", _("Cancelled")
 
     run_id = models.UUIDField(db_index=True)
     gate = models.TextField(help_text="The gate's name within its run.")
-    task = models.TextField(blank=True)
+    task = models.TextField(_("task"), blank=True)
     in_force = models.BooleanField(default=True, help_text="False once the gate is to ask again.")
     starter = models.ForeignKey(settings.AUTH_USER_MODEL, models.PROTECT, null=True, related_name="+", db_index=False)
 
-    kind = models.CharField(max_length=40)
-    title = models.TextField()
-    status = models.CharField(max_length=10, choices=Status, default=Status.PENDING)
-    expires_at = models.DateTimeField()
+    kind = models.CharField(_("kind"), max_length=40)
+    title = models.TextField(_("title"))
+    status = models.CharField(_("status"), max_length=10, choices=Status, default=Status.PENDING)
+    expires_at = models.DateTimeField(_("expires at"))
     changed_at = models.DateTimeField()
-    decided_at = models.DateTimeField(null=True)
-    decided_by = models.TextField(blank=True)
-    comment = models.TextField(blank=True)
+    decided_at = models.DateTimeField(_("decided at"), null=True)
+    decided_by = models.TextField(_("decided by"), blank=True)
+    comment = models.TextField(_("comment"), blank=True)
     fingerprint = models.CharField(max_length=64, help_text="The SHA-256 of the question as it was first asked.")
     revision = models.PositiveIntegerField(default=0, help_text="Raised by each edit. Only its own votes count.")
 
@@ -111,6 +123,8 @@ class Approval(Owned):
     content = models.JSONField()
 
     class Meta(Owned.Meta):
+        verbose_name = _("approval")
+        verbose_name_plural = _("approvals")
         indexes = [
             models.Index(fields=["tenant", "status", "-created_at"], name="approval_by_status"),
             models.Index(fields=["tenant", "changed_at"], name="approval_changed"),
@@ -126,7 +140,7 @@ class Approval(Owned):
 
     @property
     def kind_in_words(self) -> str:
-        return KINDS.get(self.kind, self.kind)
+        return str(KINDS.get(self.kind, self.kind))
 
     @property
     def open_as_proposed(self) -> bool:
@@ -145,6 +159,7 @@ class Vote(Owned):
     name = models.CharField(max_length=150)
     approves = models.BooleanField()
     revision = models.PositiveIntegerField()
+    void = models.BooleanField(default=False, help_text="It did not count when its request closed.")
     comment = models.TextField(blank=True)
 
     class Meta(Owned.Meta):
@@ -154,13 +169,14 @@ class Vote(Owned):
 class Channel(Owned):
     """A Slack-compatible incoming webhook that gets the tenant's notices."""
 
-    name = models.CharField(max_length=100)
-    url = SealedField("webhook address", help_text="It holds a secret.")
-    enabled = models.BooleanField(default=True)
-    last_error = models.TextField(blank=True, editable=False)
+    name = models.CharField(_("name"), max_length=100)
+    url = SealedField(_("webhook address"), help_text=_("It holds a secret."))
+    enabled = models.BooleanField(_("enabled"), default=True)
+    last_error = models.TextField(_("last error"), blank=True, editable=False)
 
     class Meta(Owned.Meta):
-        verbose_name = "notice channel"
+        verbose_name = _("notice channel")
+        verbose_name_plural = _("notice channels")
 
     def __str__(self) -> str:
         return self.name

@@ -8,17 +8,15 @@ from contextlib import contextmanager
 from itertools import islice
 from smtplib import SMTPException
 
-import httpx2
 from django.conf import settings
 from django.core.mail import send_mail
 from django.db.models import QuerySet
 
 from approvals import policies
 from approvals.models import Approval, Channel, Policy
-from tenants import jobs, links, outbound, vault
+from tenants import jobs, links, posting, vault
 from tenants.models import Member, Role
 
-TIMEOUT_SECONDS = 10
 CONTEXT_LINES = 10
 REST_FACTOR = 10
 
@@ -86,23 +84,13 @@ def deliver(channel: Channel, title: str, text: str, link: str) -> str:
     # Slack gives meaning to angle brackets and marks; Mattermost and Discord to a bare @name and to [text](link).
     inert = html.escape(f"{title}\n{text}", quote=False).replace("@", "@\u200b").replace("](", "]\u200b(")
     message = {"text": f"{inert}\n<{link}>", "mrkdwn": False, "unfurl_links": False}
-    problem = asyncio.run(_request(channel.url, channel.tenant.allowed_networks, message))
+    try:
+        sending = posting.post(vault.reveal(channel.url), channel.tenant.allowed_networks, json=message)
+        problem = asyncio.run(sending).problem
+    except vault.Unreadable as error:
+        problem = str(error)
     Channel.objects.filter(pk=channel.pk).update(last_error=problem)
     return problem
-
-
-async def _request(sealed_url: str, allowed_networks: str, message: dict[str, object]) -> str:
-    try:
-        async with (
-            asyncio.timeout(TIMEOUT_SECONDS),
-            outbound.client(allowed_networks, timeout=None) as client,
-            client.stream("POST", vault.reveal(sealed_url), json=message) as response,
-        ):
-            return "" if response.is_success else f"It answered HTTP {response.status_code}."
-    except (outbound.AddressRefused, vault.Unreadable) as error:
-        return str(error)
-    except (httpx2.HTTPError, httpx2.InvalidURL, TimeoutError):
-        return "It could not be reached, or did not answer."
 
 
 def mail(address: str, subject: str, body: str) -> None:

@@ -1,8 +1,11 @@
 """Who may decide what."""
 
+from collections.abc import Callable, Iterable
+from functools import cache
+
 from django.db.models import QuerySet
 
-from approvals.models import Approval, Policy
+from approvals.models import Approval, Policy, Vote
 from tenants.access import RANK, SHARED_ACCOUNT, Caller
 from tenants.errors import Forbidden
 from tenants.models import Member, Role
@@ -19,13 +22,31 @@ def deciders(policy: Policy) -> QuerySet[Member]:
     return members.filter(role__in=roles, user__is_active=True)
 
 
+def counted(approvals: Iterable[Approval], policy_of: Callable[[str], Policy] = of) -> list[Vote]:
+    """The votes that count: in an open request as things stand, and in a closed one as they stood when it closed.
+
+    Prefetch `votes` for many. The queries then depend only on how many kinds of gate there are.
+    """
+
+    @cache
+    def rules(kind: str) -> tuple[Policy, set[int]]:
+        policy = policy_of(kind)
+        return policy, set(deciders(policy).values_list("user", flat=True))
+
+    def counts(approval: Approval, vote: Vote) -> bool:
+        if approval.status != Approval.Status.PENDING:
+            return not vote.void
+        policy, able = rules(approval.kind)
+        barred = vote.user_id == approval.starter_id and not policy.starter_may_approve
+        shared = vote.name.startswith(SHARED_ACCOUNT) and policy.quorum > 1  # cast before the quorum was raised
+        return vote.revision == approval.revision and vote.user_id in able and not (barred or shared)
+
+    return [vote for approval in approvals for vote in approval.votes.all() if counts(approval, vote)]
+
+
 def agreed(approval: Approval, policy: Policy) -> dict[int | None, str]:
     """The different people who approved it as it stands and still have the right to, as names by user."""
-    votes = approval.votes.filter(revision=approval.revision, approves=True, user__in=deciders(policy).values("user"))
-    counted = votes if policy.starter_may_approve else votes.exclude(user=approval.starter_id)
-    if policy.quorum > 1:  # it may have voted before the quorum was raised
-        counted = counted.exclude(name__startswith=SHARED_ACCOUNT)
-    return dict(counted.values_list("user", "name"))
+    return {vote.user_id: vote.name for vote in counted([approval], lambda kind: policy) if vote.approves}
 
 
 def check_voter(caller: Caller, approval: Approval, policy: Policy, approves: bool) -> None:

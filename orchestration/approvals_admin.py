@@ -2,18 +2,20 @@
 
 from typing import Any
 
-import pydantic
 from django.contrib import admin, messages
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.template.loader import render_to_string
 from django.urls import reverse
 from django.utils.html import format_html, format_html_join
+from django.utils.translation import gettext
+from django.utils.translation import gettext_lazy as _
 
 from approvals.contracts import Ballot
 from approvals.models import WHOLE_RUN, Approval
 from orchestration.actions import deciding
 from orchestration.console import pages, review
+from tenants import contracts
 from tenants.audit_admin import ReadOnlyAdmin
 from tenants.errors import Invalid, Refused
 from tenants.middleware import caller_of
@@ -46,21 +48,24 @@ class ApprovalAdmin(ReadOnlyAdmin):
     def has_control_permission(self, request: HttpRequest) -> bool:
         return has_role(request, Role.OPERATOR)
 
-    @admin.action(description="Approve", permissions=["decide"])
+    @admin.action(description=_("Approve"), permissions=["decide"])
     def approve(self, request: HttpRequest, queryset: QuerySet[Approval]) -> HttpResponse | None:
         return self._decide(request, queryset, "approve")
 
-    @admin.action(description="Reject", permissions=["decide"])
+    @admin.action(description=_("Reject"), permissions=["decide"])
     def reject(self, request: HttpRequest, queryset: QuerySet[Approval]) -> HttpResponse | None:
         return self._decide(request, queryset, "reject")
 
-    @admin.action(description="Ask again", permissions=["control"])
+    @admin.action(description=_("Ask again"), permissions=["control"])
     def ask_again(self, request: HttpRequest, queryset: QuerySet[Approval]) -> None:
         resumed = deciding.ask_again(caller_of(request), list(queryset.values_list("pk", flat=True)))
         if resumed:
-            self.message_user(request, f"Resumed {resumed} run(s), to ask again.", messages.SUCCESS)
+            said = gettext("Resumed %(count)d run(s), to ask again.") % {"count": resumed}
+            self.message_user(request, said, messages.SUCCESS)
         else:
-            self.message_user(request, "None of these is expired and waiting to be asked again.", messages.WARNING)
+            self.message_user(
+                request, gettext("None of these is expired and waiting to be asked again."), messages.WARNING
+            )
 
     def _decide(self, request: HttpRequest, queryset: QuerySet[Approval], decision: str) -> HttpResponse | None:
         """A list shows only titles, so the content is shown first, and each vote carries the digest of that."""
@@ -69,9 +74,9 @@ class ApprovalAdmin(ReadOnlyAdmin):
         comment = request.POST.get("comment", "").replace("\r\n", "\n")
         given = {"decision": decision, "comment": comment, "resume": request.POST["confirmed"] == "continue"}
         try:
-            ballot = Ballot.model_validate(given)
-        except pydantic.ValidationError as error:
-            return self._confirm(request, queryset, decision, str(Invalid.from_pydantic(error)))
+            ballot = contracts.from_values(Ballot, given)
+        except Invalid as error:
+            return self._confirm(request, queryset, decision, str(error))
         settled = voted = 0
         for approval in queryset:
             shown = ballot.model_copy(update={"digest": request.POST.get(f"digest-{approval.id}", "")})
@@ -81,8 +86,10 @@ class ApprovalAdmin(ReadOnlyAdmin):
             except Refused as refusal:
                 self.message_user(request, f"{approval}: {refusal}", messages.WARNING)
         if voted:
-            more = f" {voted - settled} of them need(s) someone else too." if voted > settled else ""
-            self.message_user(request, f"Your decision is recorded on {voted} request(s).{more}", messages.SUCCESS)
+            said = [gettext("Your decision is recorded on %(count)d request(s).") % {"count": voted}]
+            if voted > settled:
+                said.append(gettext("%(count)d of them need(s) someone else too.") % {"count": voted - settled})
+            self.message_user(request, " ".join(said), messages.SUCCESS)
         return None
 
     def _confirm(
@@ -90,10 +97,10 @@ class ApprovalAdmin(ReadOnlyAdmin):
     ) -> HttpResponse | None:
         pending = queryset.filter(status=Approval.Status.PENDING)
         if not (shown := list(pending.defer(None)[:AT_ONCE])):
-            self.message_user(request, "None of these is waiting for a decision.", messages.WARNING)
+            self.message_user(request, gettext("None of these is waiting for a decision."), messages.WARNING)
             return None
         context = {
-            "title": f"{decision.capitalize()} requests",
+            "title": gettext("Approve requests") if decision == "approve" else gettext("Reject requests"),
             "decision": decision,
             "approvals": shown,
             "left_out": queryset.count() - len(shown),
@@ -104,44 +111,52 @@ class ApprovalAdmin(ReadOnlyAdmin):
         }
         return pages.show(request, "console/approvals/confirm.html", context, 400 if problem else 200)
 
-    @admin.display(description="Request")
+    @admin.display(description=_("Request"))
     def heading(self, approval: Approval) -> str:
         return format_html('<a class="link" href="{}">{}</a>', reverse("approval", args=[approval.id]), approval)
 
-    @admin.display(description="Status", ordering="status")
+    @admin.display(description=_("Status"), ordering="status")
     def state(self, approval: Approval) -> str:
         return render_to_string("console/parts/status.html", {"status": approval.status})
 
+    @admin.display(description=_("Record"))
     def record(self, approval: Approval) -> str:
         return approval.id.hex[:8]
 
+    @admin.display(description=_("Run"))
     def run(self, approval: Approval) -> str:
         return format_html('<a class="link" href="{}">{}</a>', reverse("run", args=[approval.run_id]), approval.run_id)
 
+    @admin.display(description=_("Started by"))
     def started_by(self, approval: Approval) -> str:
-        return str(approval.starter or "command line")  # the plain field would link to the platform owner's page
+        """The plain field would link to the platform owner's page."""
+        return str(approval.starter or gettext("command line"))
 
-    @admin.display(description="Votes")
+    @admin.display(description=_("Votes"))
     def all_votes(self, approval: Approval) -> str:
+        said = {
+            True: gettext("%(name)s approved revision %(revision)d."),
+            False: gettext("%(name)s rejected revision %(revision)d."),
+        }
         votes = (
-            (vote.name, "approved" if vote.approves else "rejected", vote.revision, vote.comment)
+            (said[vote.approves] % {"name": vote.name, "revision": vote.revision}, vote.comment)
             for vote in approval.votes.all()
         )
-        return format_html_join("", "<p>{} {} revision {}. {}</p>", votes) or "None"
+        return format_html_join("", "<p>{} {}</p>", votes) or gettext("None")
 
-    @admin.display(description="Digest")
+    @admin.display(description=_("Digest"))
     def its_digest(self, approval: Approval) -> str:
         return format_html('<pre class="exact">{}</pre>', approval.digest)
 
-    @admin.display(description="Content")
+    @admin.display(description=_("Content"))
     def shown(self, approval: Approval) -> str:
         return _exactly(approval.content)
 
-    @admin.display(description="Proposal")
+    @admin.display(description=_("Proposal"))
     def proposed(self, approval: Approval) -> str:
         return _exactly(approval.proposal)
 
-    @admin.display(description="Answer")
+    @admin.display(description=_("Answer"))
     def answered(self, approval: Approval) -> str:
         return _exactly(approval.answer)
 

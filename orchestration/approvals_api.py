@@ -39,7 +39,7 @@ class AskedAgain(pydantic.BaseModel):
 
 
 class ApprovalViewSet(api.TenantViewSet):
-    queryset = Approval.objects.prefetch_related("votes")
+    queryset = Approval.objects.all()
     lookup_field = "id"
     lookup_value_converter = "uuid"
 
@@ -58,7 +58,7 @@ class ApprovalViewSet(api.TenantViewSet):
         given = queries.read(Filters, request.query_params)
         chosen = {name: value for name, value in (("run_id", given.run), ("status", given.status)) if value}
         page = self.paginate_queryset(self.get_queryset().filter(**chosen)) or ()
-        return self.get_paginated_response([contracts.report(approval) for approval in page])
+        return self.get_paginated_response(contracts.reports(page))
 
     @extend_schema(summary="Read an approval", responses={200: ApprovalBody, **REFUSALS})
     def retrieve(self, request: Request, id: UUID) -> Response:

@@ -278,6 +278,24 @@ def test_an_edit_keeps_both_versions_and_voids_earlier_votes(team, api, model):
     assert refunds(team) == [300]
 
 
+def test_a_removed_members_vote_stops_counting_unless_the_request_had_closed(team, api):
+    with team.scope():
+        Policy.objects.create(kind="task", quorum=2)
+    early, late = team.person("approver"), team.person("approver")
+    _, gate = held(api)
+
+    def counts_once_removed(person):
+        team.admin.session.post(f"/admin/tenants/member/{person.member.id}/delete/", data={"post": "yes"})
+        assert api.get("approvals/").json()["results"] == [read(api, gate)]
+        return [vote["counts"] for vote in read(api, gate)["votes"]]
+
+    assert decide(early.api, gate)["votes"][0]["counts"]
+    assert counts_once_removed(early) == [False]
+    assert decide(late.api, gate)["status"] == "pending"
+    assert decide(api, gate)["status"] == "approved"
+    assert counts_once_removed(late) == [False, True, True]
+
+
 def test_a_wrong_decision_names_its_field_and_changes_nothing(api, model):
     _, gate = held_refund(api, model)
     for body, field in [

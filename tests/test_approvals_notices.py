@@ -4,7 +4,7 @@ import pytest
 
 from approvals import notices
 from approvals.models import Channel
-from tenants import jobs, vault
+from tenants import jobs, posting, vault
 from tenants.models import Tenant
 from tests.support.client import Client
 from tests.support.receivers import MailServer, Webhook
@@ -80,7 +80,7 @@ def test_a_receiver_that_hangs_does_not_hold_up_the_run(team, api):
 
 @pytest.mark.once
 def test_a_backlog_for_a_receiver_that_hangs_does_not_take_up_the_job_workers(team, monkeypatch):
-    monkeypatch.setattr(notices, "TIMEOUT_SECONDS", 0.3)
+    monkeypatch.setattr(posting, "TIMEOUT_SECONDS", 0.3)
     monkeypatch.setattr(notices, "REST_FACTOR", 1000)
     with Webhook() as hook, team.scope():
         hook.answering.clear()

@@ -26,10 +26,10 @@ class Migration(migrations.Migration):
                 ("created_at", models.DateTimeField(auto_now_add=True)),
                 ("run_id", models.UUIDField(db_index=True)),
                 ("gate", models.TextField(help_text="The gate's name within its run.")),
-                ("task", models.TextField(blank=True)),
+                ("task", models.TextField(blank=True, verbose_name="task")),
                 ("in_force", models.BooleanField(default=True, help_text="False once the gate is to ask again.")),
-                ("kind", models.CharField(max_length=40)),
-                ("title", models.TextField()),
+                ("kind", models.CharField(max_length=40, verbose_name="kind")),
+                ("title", models.TextField(verbose_name="title")),
                 (
                     "status",
                     models.CharField(
@@ -42,13 +42,14 @@ class Migration(migrations.Migration):
                         ],
                         default="pending",
                         max_length=10,
+                        verbose_name="status",
                     ),
                 ),
-                ("expires_at", models.DateTimeField()),
+                ("expires_at", models.DateTimeField(verbose_name="expires at")),
                 ("changed_at", models.DateTimeField()),
-                ("decided_at", models.DateTimeField(null=True)),
-                ("decided_by", models.TextField(blank=True)),
-                ("comment", models.TextField(blank=True)),
+                ("decided_at", models.DateTimeField(null=True, verbose_name="decided at")),
+                ("decided_by", models.TextField(blank=True, verbose_name="decided by")),
+                ("comment", models.TextField(blank=True, verbose_name="comment")),
                 (
                     "fingerprint",
                     models.CharField(help_text="The SHA-256 of the question as it was first asked.", max_length=64),
@@ -88,6 +89,8 @@ class Migration(migrations.Migration):
                 ),
             ],
             options={
+                "verbose_name": "approval",
+                "verbose_name_plural": "approvals",
                 "abstract": False,
                 "base_manager_name": "objects",
             },
@@ -97,10 +100,10 @@ class Migration(migrations.Migration):
             fields=[
                 ("id", models.UUIDField(default=uuid.uuid4, editable=False, primary_key=True, serialize=False)),
                 ("created_at", models.DateTimeField(auto_now_add=True)),
-                ("name", models.CharField(max_length=100)),
+                ("name", models.CharField(max_length=100, verbose_name="name")),
                 ("url", tenants.vault.SealedField(help_text="It holds a secret.", verbose_name="webhook address")),
-                ("enabled", models.BooleanField(default=True)),
-                ("last_error", models.TextField(blank=True, editable=False)),
+                ("enabled", models.BooleanField(default=True, verbose_name="enabled")),
+                ("last_error", models.TextField(blank=True, editable=False, verbose_name="last error")),
                 (
                     "tenant",
                     models.ForeignKey(
@@ -113,6 +116,7 @@ class Migration(migrations.Migration):
             ],
             options={
                 "verbose_name": "notice channel",
+                "verbose_name_plural": "notice channels",
                 "abstract": False,
                 "base_manager_name": "objects",
             },
@@ -122,7 +126,7 @@ class Migration(migrations.Migration):
             fields=[
                 ("id", models.UUIDField(default=uuid.uuid4, editable=False, primary_key=True, serialize=False)),
                 ("created_at", models.DateTimeField(auto_now_add=True)),
-                ("kind", models.CharField(choices=approvals.models.kinds, max_length=40)),
+                ("kind", models.CharField(choices=approvals.models.kinds, max_length=40, verbose_name="kind")),
                 (
                     "role",
                     models.CharField(
@@ -154,7 +158,11 @@ class Migration(migrations.Migration):
                 ),
                 (
                     "starter_may_approve",
-                    models.BooleanField(default=True, help_text="Whether the person who started the run counts."),
+                    models.BooleanField(
+                        default=True,
+                        help_text="Whether the person who started the run counts.",
+                        verbose_name="starter may approve",
+                    ),
                 ),
                 (
                     "timeout",
@@ -195,6 +203,7 @@ class Migration(migrations.Migration):
                         help_text="Only these people. Leave empty for everyone with the role.",
                         related_name="+",
                         to="tenants.member",
+                        verbose_name="deciders",
                     ),
                 ),
                 (
@@ -222,6 +231,7 @@ class Migration(migrations.Migration):
                 ("name", models.CharField(max_length=150)),
                 ("approves", models.BooleanField()),
                 ("revision", models.PositiveIntegerField()),
+                ("void", models.BooleanField(default=False, help_text="It did not count when its request closed.")),
                 ("comment", models.TextField(blank=True)),
                 (
                     "approval",

@@ -1,0 +1,51 @@
+"""Posting to an address that a tenant typed."""
+
+import asyncio
+from contextlib import suppress
+from ipaddress import ip_address
+from typing import Any, NamedTuple
+
+import httpx2
+from django.core.exceptions import ValidationError
+from django.utils.translation import gettext as _
+
+from tenants import addresses, outbound, scope
+from tenants.models import Tenant
+
+TIMEOUT_SECONDS = 10
+
+
+class Outcome(NamedTuple):
+    status: int | None
+    problem: str  # empty after a success. It leaves out the address's path, which may be a secret.
+
+
+def validate_address(text: str) -> None:
+    """For the active tenant. A name is judged by what it resolves to, each time that something is sent."""
+    try:
+        url = httpx2.URL(text)
+        host = url.host
+    except (httpx2.InvalidURL, UnicodeError):
+        url, host = httpx2.URL(), ""
+    if url.scheme not in ("http", "https") or not host or len(text.split()) > 1 or not 0 <= (url.port or 0) <= 65_535:
+        raise ValidationError(_("Give the whole address of the webhook, starting with https:// or http://."))
+    with suppress(ValueError):
+        allowed = Tenant.objects.get(pk=str(scope.active())).allowed_networks
+        if not addresses.permitted(str(ip_address(host)), allowed):
+            raise ValidationError(f"{host} {outbound.REFUSED}")
+
+
+async def post(address: str, allowed_networks: str, **request: Any) -> Outcome:
+    """No redirect is followed, and the answer's body is never read."""
+    try:
+        async with (
+            asyncio.timeout(TIMEOUT_SECONDS),
+            outbound.client(allowed_networks, timeout=None) as client,
+            client.stream("POST", address, **request) as response,
+        ):
+            status = response.status_code
+            return Outcome(status, "" if response.is_success else f"It answered HTTP {status}.")
+    except outbound.AddressRefused as error:
+        return Outcome(None, str(error))
+    except (httpx2.HTTPError, httpx2.InvalidURL, TimeoutError, ValueError):  # ValueError: a name that DNS cannot hold
+        return Outcome(None, "It could not be reached, or did not answer.")
