@@ -9,6 +9,7 @@ from tenants.text import Clean, storable
 
 MAX_INPUT = 2_000_000
 MAX_TASKS = 2000
+MAX_HISTORY = 1000
 DEFAULT_TASK_TIMEOUT = 600
 
 Merge = Literal["concat", "vote", "priority", "synthesize"]
@@ -45,6 +46,11 @@ class PlanTask(Contract):
     approval: bool = Field(False, strict=True, description="Hold this task for a person before it starts.")
 
 
+class Exchange(Contract):
+    asked: Prose
+    answered: Prose
+
+
 class Options(Contract):
     """How a run is carried out. Stored with it."""
 
@@ -57,6 +63,12 @@ class Options(Contract):
     task_timeout: float = Field(DEFAULT_TASK_TIMEOUT, gt=0, le=86_400, strict=True, description="Seconds.")
     approval: bool = Field(False, strict=True, description="Hold the run for a person before the merge.")
     stack: Literal["python", "java"] = Field("python", description="For the teams.")
+    history: list[Exchange] = Field(
+        default_factory=list,
+        max_length=MAX_HISTORY,
+        exclude_if=lambda history: not history,
+        description="The conversation so far, oldest first, if you keep it yourself.",
+    )
 
 
 class Settings(Options):

@@ -4,6 +4,7 @@ from django.db.models import Q
 
 from agents.models import NAME, Roster
 from artifacts.models import Project
+from tenants import tracing
 from tenants.models import Owned, Scoped, Tenant
 
 
@@ -38,6 +39,13 @@ ENDED = (Status.SUCCEEDED, Status.PARTIAL, Status.FAILED, Status.CANCELLED)
 SETTLED = (*ENDED, Status.WAITING, Status.PAUSED)  # nothing more happens unless a person acts
 OPEN_TASK = (TaskStatus.PENDING, TaskStatus.RUNNING, TaskStatus.WAITING)
 
+FEED_TYPES = (
+    *("run.start", "run.waiting", "run.paused", "run.resumed", "run.retried", "run.end"),
+    *("approval.requested", "approval.decided", "budget.warning"),
+)
+# Not `type__in`: SQLite cannot tell that a list of parameters is the one in a partial index's condition.
+UNANNOUNCED = Q(announced=False) & Q(*(("type", each) for each in FEED_TYPES), _connector=Q.OR)
+
 
 class Shift(models.Model):
     """One worker's lease on the runs that it holds."""
@@ -66,6 +74,7 @@ class Run(Owned):
     pause_reason = models.CharField(max_length=20, blank=True, help_text="Set while Tutti itself has paused it.")
     idempotency_key = models.CharField(max_length=255, blank=True)
     request_digest = models.CharField(max_length=64, blank=True)
+    traceparent = models.CharField(max_length=55, blank=True, help_text="The span that started it, if it is traced.")
 
     shift = models.ForeignKey(Shift, models.DO_NOTHING, null=True, related_name="+", db_index=False)
     wake_at = models.DateTimeField(null=True, help_text="From when a shift may claim it. Null while held or parked.")
@@ -106,6 +115,10 @@ class Run(Owned):
     def __str__(self) -> str:
         return f"Run {self.id.hex[:8]}"
 
+    @property
+    def trace_id(self) -> str:
+        return tracing.trace_id(self.traceparent) or self.id.hex
+
 
 class RunPart(Scoped):
     # No constraint: checking it would lock the tenant's row from every worker's every commit.
@@ -132,6 +145,7 @@ class Task(RunPart):
     advice = models.TextField(blank=True)
     error = models.TextField(blank=True)
     output = models.TextField(blank=True)
+    transcript = models.TextField(blank=True, db_default="", help_text="Its attempts. See `telemetry.transcripts`.")
 
     class Meta(RunPart.Meta):
         constraints = [models.UniqueConstraint(fields=["run", "name"], name="task_name")]
@@ -143,7 +157,11 @@ class Event(RunPart):
     type = models.TextField()
     task = models.TextField(blank=True)
     at = models.DateTimeField()
+    announced = models.BooleanField(db_default=False, help_text="It has a position in the tenant's feed.")
     data = models.JSONField()
+
+    class Meta(RunPart.Meta):
+        indexes = [models.Index(fields=["tenant", "at"], condition=UNANNOUNCED, name="event_unannounced")]
 
 
 class Preset(Owned):

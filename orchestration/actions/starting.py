@@ -3,7 +3,7 @@
 import hashlib
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from uuid import UUID
 
@@ -16,6 +16,7 @@ from agents.models import Budget
 from orchestration import hints, intake, plans, transitions, workflows
 from orchestration.contracts import Fork, NewRun
 from orchestration.models import Run, Task, TaskStatus
+from orchestration.telemetry import tracing
 from tenants import audit, database, scope
 from tenants.access import Caller
 from tenants.errors import Conflict, Invalid, Refused
@@ -27,6 +28,7 @@ class Submission:
     caller: Caller
     request: NewRun
     idempotency_key: str = ""
+    traceparent: str = field(default_factory=tracing.parent_for_run)
 
 
 def start(caller: Caller, request: NewRun, idempotency_key: str = "") -> UUID:
@@ -74,6 +76,7 @@ def _store(submissions: list[Submission]) -> list[UUID | Refused]:
                 raise Conflict("This Idempotency-Key was used for a different request.")
             return keyed[key].id
         run, budget = catalogue.draft(submission.caller, submission.request)
+        run.traceparent = submission.traceparent
         if key:
             run.idempotency_key, run.request_digest, keyed[key] = key, digest, run
         fresh.append(run)
@@ -128,6 +131,7 @@ def fork(caller: Caller, run_id: UUID, change: Fork) -> UUID:
             raise Conflict("None of this run's agents is enabled any more. Name one in `agent`.")
     kept = {name: getattr(source, name) for name in ("workflow", "preset", "options", "context", "input")}
     kept |= {"project_id": source.project_id, "continues_id": source.continues_id}
+    kept["traceparent"] = tracing.parent_for_run()
     run = Run.objects.create(
         roster=catalogue.roster, started_by_id=caller.user_id, forked_from=source, plan=plan, wake_at=Now(), **kept
     )

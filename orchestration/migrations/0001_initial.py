@@ -116,6 +116,10 @@ class Migration(migrations.Migration):
                 ("idempotency_key", models.CharField(blank=True, max_length=255)),
                 ("request_digest", models.CharField(blank=True, max_length=64)),
                 (
+                    "traceparent",
+                    models.CharField(blank=True, help_text="The span that started it, if it is traced.", max_length=55),
+                ),
+                (
                     "wake_at",
                     models.DateTimeField(
                         help_text="From when a shift may claim it. Null while held or parked.", null=True
@@ -222,42 +226,6 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
-            name="Event",
-            fields=[
-                (
-                    "pk",
-                    models.CompositePrimaryKey(
-                        "run_id", "seq", blank=True, editable=False, primary_key=True, serialize=False
-                    ),
-                ),
-                ("seq", models.BigIntegerField()),
-                ("type", models.TextField()),
-                ("task", models.TextField(blank=True)),
-                ("at", models.DateTimeField()),
-                ("data", models.JSONField()),
-                (
-                    "tenant",
-                    models.ForeignKey(
-                        db_constraint=False,
-                        db_index=False,
-                        on_delete=django.db.models.deletion.CASCADE,
-                        related_name="+",
-                        to="tenants.tenant",
-                    ),
-                ),
-                (
-                    "run",
-                    models.ForeignKey(
-                        db_index=False, on_delete=django.db.models.deletion.CASCADE, to="orchestration.run"
-                    ),
-                ),
-            ],
-            options={
-                "abstract": False,
-                "base_manager_name": "objects",
-            },
-        ),
-        migrations.CreateModel(
             name="Task",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
@@ -297,6 +265,10 @@ class Migration(migrations.Migration):
                 ("advice", models.TextField(blank=True)),
                 ("error", models.TextField(blank=True)),
                 ("output", models.TextField(blank=True)),
+                (
+                    "transcript",
+                    models.TextField(blank=True, db_default="", help_text="Its attempts. See `telemetry.transcripts`."),
+                ),
                 (
                     "run",
                     models.ForeignKey(
@@ -364,6 +336,67 @@ class Migration(migrations.Migration):
                         fields=("tenant", "name"),
                         name="preset_name",
                         violation_error_message="A preset has this name already.",
+                    )
+                ],
+            },
+        ),
+        migrations.CreateModel(
+            name="Event",
+            fields=[
+                (
+                    "pk",
+                    models.CompositePrimaryKey(
+                        "run_id", "seq", blank=True, editable=False, primary_key=True, serialize=False
+                    ),
+                ),
+                ("seq", models.BigIntegerField()),
+                ("type", models.TextField()),
+                ("task", models.TextField(blank=True)),
+                ("at", models.DateTimeField()),
+                (
+                    "announced",
+                    models.BooleanField(db_default=False, help_text="It has a position in the tenant's feed."),
+                ),
+                ("data", models.JSONField()),
+                (
+                    "tenant",
+                    models.ForeignKey(
+                        db_constraint=False,
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to="tenants.tenant",
+                    ),
+                ),
+                (
+                    "run",
+                    models.ForeignKey(
+                        db_index=False, on_delete=django.db.models.deletion.CASCADE, to="orchestration.run"
+                    ),
+                ),
+            ],
+            options={
+                "abstract": False,
+                "base_manager_name": "objects",
+                "indexes": [
+                    models.Index(
+                        condition=models.Q(
+                            ("announced", False),
+                            models.Q(
+                                ("type", "run.start"),
+                                ("type", "run.waiting"),
+                                ("type", "run.paused"),
+                                ("type", "run.resumed"),
+                                ("type", "run.retried"),
+                                ("type", "run.end"),
+                                ("type", "approval.requested"),
+                                ("type", "approval.decided"),
+                                ("type", "budget.warning"),
+                                _connector="OR",
+                            ),
+                        ),
+                        fields=["tenant", "at"],
+                        name="event_unannounced",
                     )
                 ],
             },
