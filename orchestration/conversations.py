@@ -1,4 +1,6 @@
-"""What a run knows of the runs that it continues."""
+"""What a run knows of its conversation: the history that it was given, and the runs that it continues."""
+
+from collections.abc import Iterator
 
 import orjson
 
@@ -18,7 +20,7 @@ def user(run: Run) -> str:
 
 async def history(run: LiveRun) -> list[Exchange]:
     """Kept as a step, as a retry of an earlier run would otherwise change it between two of this run's tasks."""
-    if run.row.continues_id is None:
+    if run.row.continues_id is None and not run.options.history:
         return []
 
     async def read(attempt: Attempt) -> str:
@@ -33,9 +35,20 @@ async def history(run: LiveRun) -> list[Exchange]:
 
 def _earlier(run: Run) -> tuple[list[tuple[str, str]], bool]:
     exchanges: list[tuple[str, str]] = []
-    earlier, size = run.continues_id, 0
-    while earlier and len(exchanges) < MAX_EXCHANGES and size < MAX_CHARACTERS:
-        asked, answered, earlier = Run.objects.values_list("input", "output", "continues_id").get(pk=earlier)
-        exchanges.insert(0, (asked, answered or "(no answer)"))
+    size = 0
+    for asked, answered in _newest_first(run):
+        if len(exchanges) == MAX_EXCHANGES or size >= MAX_CHARACTERS:
+            return exchanges, True
+        exchanges.insert(0, (asked or "(no message)", answered or "(no answer)"))
         size += len(asked) + len(answered)
-    return exchanges, earlier is not None
+    return exchanges, False
+
+
+def _newest_first(run: Run) -> Iterator[tuple[str, str]]:
+    while True:
+        for given in reversed(run.options.get("history", ())):
+            yield given["asked"], given["answered"]
+        if run.continues_id is None:
+            return
+        run = Run.objects.only("input", "output", "options", "continues_id").get(pk=run.continues_id)
+        yield run.input, run.output

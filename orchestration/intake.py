@@ -4,7 +4,6 @@ from functools import cached_property
 from typing import Any
 from uuid import UUID
 
-import pydantic
 from django.db.models import Exists, Q
 from django.db.models.functions import Now
 
@@ -16,6 +15,7 @@ from artifacts.models import Project
 from orchestration import plans, router, workflows
 from orchestration.contracts import NewRun, Options, Settings
 from orchestration.models import ENDED, Preset, RoutingRule, Run
+from tenants import contracts
 from tenants.access import Caller
 from tenants.errors import Invalid
 
@@ -121,7 +121,4 @@ def _continued_context(run_id: UUID, request: NewRun, settings: Settings) -> dic
 
 
 def read_settings(values: Any) -> Settings:
-    try:
-        return Settings.model_validate(values)
-    except pydantic.ValidationError as error:
-        raise Invalid.from_pydantic(error) from None
+    return contracts.from_values(Settings, values)

@@ -10,9 +10,9 @@ from django.db.models import Count, Sum
 from typing_extensions import TypedDict  # pydantic describes only this one on Python 3.11
 
 from agents.models import Call
+from orchestration.errors import NoSuchRun
 from orchestration.models import ENDED, Run, Status, Task, TaskStatus
 from tenants import database, scope
-from tenants.errors import NotFound
 
 
 class Usage(TypedDict):
@@ -72,7 +72,7 @@ def of_runs(ids: Sequence[UUID]) -> dict[UUID, RunReport]:
 def of_run(run_id: UUID) -> RunReport:
     if report := of_runs([run_id]).get(run_id):
         return report
-    raise NotFound("There is no such run.")
+    raise NoSuchRun
 
 
 def _task(task: dict[str, Any], status: Any, output: str, error: str) -> TaskReport:
@@ -99,12 +99,12 @@ def _usage(ids: Sequence[UUID]) -> dict[UUID | None, Usage]:
     }
 
 
-def _for_tenants(wanted: list[tuple[UUID, UUID]]) -> list[RunReport | NotFound]:
+def _for_tenants(wanted: list[tuple[UUID, UUID]]) -> list[RunReport | NoSuchRun]:
     found = {}
     for tenant_id in {tenant_id for tenant_id, _ in wanted}:
         with scope.tenant(tenant_id):
             found[tenant_id] = of_runs([run_id for owner, run_id in wanted if owner == tenant_id])
-    return [found[tenant_id].get(run_id) or NotFound("There is no such run.") for tenant_id, run_id in wanted]
+    return [found[tenant_id].get(run_id) or NoSuchRun() for tenant_id, run_id in wanted]
 
 
 # Takes (tenant, run).
