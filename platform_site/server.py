@@ -5,6 +5,7 @@ import socket
 
 import uvicorn
 
+from orchestration.telemetry import tracing
 from orchestration.watcher import watcher
 from platform_site.asgi import application
 
@@ -20,7 +21,7 @@ class Server(uvicorn.Server):
 def run(host: str, port: int) -> None:
     gc.freeze()  # what is loaded by now lives for ever, and scanning it would stall the loop
     config = uvicorn.Config(
-        application,
+        tracing.web(application),
         host=host,
         port=port,
         backlog=4096,

@@ -47,7 +47,7 @@ def _request(
     base, _, constant = endpoint.address.partition("?")
     query = "&".join(filter(None, [constant, parts.query]))
     url = base.rstrip("/") + parts.path + (query and f"?{query}")
-    headers = httpx2.Headers({"Accept": "application/json, */*;q=0.8"})
+    headers = httpx2.Headers({"Accept": "application/json, */*;q=0.8", **tracing.headers()})
     for more in parts.headers, endpoint.credentials(), {"Idempotency-Key": quote(key, safe=string.punctuation)}:
         headers.update(more)
     try:

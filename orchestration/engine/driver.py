@@ -16,6 +16,7 @@ from orchestration.journal.writer import Journal
 from orchestration.journal.writes import Hold, Stale, Write
 from orchestration.merge import Ending
 from orchestration.models import Run, Status, TaskStatus
+from orchestration.telemetry import tracing
 from tenants.text import clean
 
 log = logging.getLogger(__name__)
@@ -43,7 +44,7 @@ class Driver:
 
     async def _drive(self) -> None:
         try:
-            await self._to_the_end()
+            await tracing.stay(self.run.row, self._to_the_end())
         except asyncio.CancelledError:
             if self._last_act is None:
                 raise
@@ -51,7 +52,7 @@ class Driver:
             hold = replace(self._hold, broken=None, on_broken=lambda error: self.drop())
             await self._journal.store(Write(hold, action=self._last_act))
 
-    async def _to_the_end(self) -> None:
+    async def _to_the_end(self) -> Ending:
         run, row = self.run, self.run.row
         if row.started_at is None:
             opening: list[events.Draft] = [("run.start", "", {"workflow": row.workflow})]
@@ -77,7 +78,7 @@ class Driver:
         while True:
             seen = run.signals
             if await self._journal.store(Write(self._hold, events=told, ending=ending, unless_paused=True)):
-                return
+                return ending
             await run.until_signalled(seen)
 
     def _on_idle(self, sleeps: list[Sleep]) -> None:
