@@ -5,7 +5,7 @@ import tempfile
 
 from tests.support import services
 
-for _name in [name for name in os.environ if name.startswith(("TUTTI_", "OPENAI_"))]:
+for _name in [name for name in os.environ if name.startswith(("TUTTI_", "OPENAI_", "OTEL_"))]:
     del os.environ[_name]
 for _name in "DATABASE_URL", "REDIS_URL", "EMAIL_URL":
     os.environ.pop(_name, None)
