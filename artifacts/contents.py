@@ -7,6 +7,7 @@ from uuid import UUID
 
 import pydantic_core
 from django.db import models
+from django.utils.translation import gettext_lazy as _
 
 from artifacts import trees
 from tenants.text import clean
@@ -15,8 +16,8 @@ from tenants.text import clean
 class Format(models.TextChoices):
     MARKDOWN = "markdown"
     JSON = "json", "JSON"
-    TEXT = "text"
-    TREE = "tree", "Files"
+    TEXT = "text", _("Text")
+    TREE = "tree", _("Files")
 
 
 @dataclass(frozen=True, slots=True)

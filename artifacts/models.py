@@ -3,6 +3,7 @@ from typing import Any, ClassVar, NoReturn, Self
 
 from django.db import models
 from django.urls import reverse
+from django.utils.translation import gettext_lazy as _
 
 from artifacts import storage, trees
 from artifacts.contents import Blob, Format
@@ -16,9 +17,10 @@ IMMUTABLE = "A version cannot be changed or deleted. Record a new one."
 class Project(Owned):
     """The home of related artifacts."""
 
-    name = models.CharField(max_length=200)
+    name = models.CharField(_("name"), max_length=200)
 
     class Meta(Owned.Meta):
+        verbose_name, verbose_name_plural = _("project"), _("projects")
         indexes = [models.Index(fields=["tenant", "-created_at"], name="project_newest")]
 
     def __str__(self) -> str:
@@ -34,7 +36,7 @@ class Project(Owned):
 
 class ImmutableQuerySet(ScopedQuerySet["Version"]):
     def update(self, **values: Any) -> int:
-        if any(name not in ("stale", "superseded") or value is not True for name, value in values.items()):
+        if any(name not in ("stale", "superseded", "announced") or value is not True for name, value in values.items()):
             raise TypeError(IMMUTABLE)
         return super().update(**values)
 
@@ -43,7 +45,7 @@ class ImmutableQuerySet(ScopedQuerySet["Version"]):
 
 
 class Version(Owned):
-    """One output, fixed for good. Only `stale` and `superseded` ever change, and only to true.
+    """One output, fixed for good. Only `stale`, `superseded` and `announced` ever change, and only to true.
 
     The `read` methods block on the store, check the hash and make no query. They raise `StoreUnavailable` or `Damaged`.
     """
@@ -62,16 +64,23 @@ class Version(Owned):
     feedback = models.ManyToManyField("self", symmetrical=False, related_name="+")
     stale = models.BooleanField(default=False, help_text="Something that it was built on has been replaced.")
     superseded = models.BooleanField(default=False, help_text="The project has a newer version of this kind.")
+    announced = models.BooleanField(default=False, help_text="It has a position in the tenant's event feed.")
 
     objects: ClassVar[ScopedManager[Self]] = ScopedManager(ImmutableQuerySet)
 
     class Meta(Owned.Meta):
+        verbose_name, verbose_name_plural = _("version"), _("versions")
         ordering = ["created_at"]
         constraints = [
             models.UniqueConstraint(fields=["project", "kind", "revision"], name="version_number_once"),
             models.UniqueConstraint(fields=["project", "kind", "run_id", "step"], name="version_step_once"),
         ]
-        indexes = [models.Index(fields=["tenant", "-created_at"], name="version_newest")]
+        indexes = [
+            models.Index(fields=["tenant", "-created_at"], name="version_newest"),
+            models.Index(
+                fields=["tenant", "created_at"], condition=models.Q(announced=False), name="version_unannounced"
+            ),
+        ]
 
     def __str__(self) -> str:
         return f"{self.kind} {self.number}"
