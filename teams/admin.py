@@ -2,6 +2,7 @@ from typing import Any
 
 from django.contrib import admin
 from django.http import HttpRequest
+from django.utils.translation import gettext_lazy as _
 
 from teams import actions
 from teams.models import TeamSettings
@@ -14,11 +15,14 @@ class TeamSettingsAdmin(ScopedAdmin):
     list_display = ["__str__", "run_time", "send_back_at", "mutation_target", "mutate_after_delivery"]
     fieldsets = [
         (
-            "Time-outs",
-            {"fields": ["specification_time", "architecture_time", "development_time", "testing_time", "run_time"]},
+            _("Time-outs"),
+            {
+                "fields": ["specification_time", "architecture_time", "development_time", "testing_time", "run_time"],
+                "description": _("As HH:MM:SS. Waits for people do not count."),
+            },
         ),
-        ("Architecture review", {"fields": ["send_back_at", "review_rounds"]}),
-        ("Mutation check", {"fields": ["mutation_target", "mutate_after_delivery"]}),
+        (_("Architecture review"), {"fields": ["send_back_at", "review_rounds"]}),
+        (_("Mutation check"), {"fields": ["mutation_target", "mutate_after_delivery"]}),
     ]
 
     def has_add_permission(self, request: HttpRequest) -> bool:

@@ -1,18 +1,20 @@
 from importlib import import_module
 
 from django.apps import AppConfig
+from django.utils.translation import gettext_lazy as _
 
 GATES = {
-    "specification": "A team's specification",
-    "architecture": "A team's architecture",
-    "release": "A team's tested work, before it is packaged",
-    "stuck": "A team that cannot go on without direction",
-    "time": "More time for a team's phase or run",
+    "specification": _("A team's specification"),
+    "architecture": _("A team's architecture"),
+    "release": _("A team's tested work, before it is packaged"),
+    "stuck": _("A team that cannot go on without direction"),
+    "time": _("More time for a team's phase or run"),
 }
 
 
 class TeamsConfig(AppConfig):
     name = "teams"
+    verbose_name = _("Teams")
 
     def ready(self) -> None:
         import_module("tenants.actions").furnishers.append(import_module("teams.actions").furnish)

@@ -1,18 +1,21 @@
 from datetime import timedelta
+from typing import Any
 
 from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db import models
+from django.utils.translation import gettext_lazy as _
 
 from tenants.models import Owned
 
 LONGEST = timedelta(days=7)
 
 
-def _limit(minutes: int, help_text: str) -> "models.DurationField[timedelta, timedelta]":
+def _limit(minutes: int, name: Any, help_text: Any = "") -> "models.DurationField[timedelta, timedelta]":
     return models.DurationField(
+        name,
         default=timedelta(minutes=minutes),
         validators=[MinValueValidator(timedelta(seconds=1)), MaxValueValidator(LONGEST)],
-        help_text=f"{help_text} As HH:MM:SS.",
+        help_text=help_text,
     )
 
 
@@ -20,34 +23,38 @@ class TeamSettings(Owned):
     """How a tenant's teams work. A run keeps the values that it started with."""
 
     class Severity(models.TextChoices):
-        MAJOR = "major", "Major: the code lacks part of the design, or goes against it"
-        MINOR = "minor", "Minor too: the code has more than the design"
+        MAJOR = "major", _("Major: the code lacks part of the design, or goes against it")
+        MINOR = "minor", _("Minor too: the code has more than the design")
 
-    specification_time = _limit(5, "For each version of the specification.")
-    architecture_time = _limit(10, "For each version of the architecture.")
-    development_time = _limit(20, "For each version of the code or the tests.")
-    testing_time = _limit(15, "For each review, test run and mutation check.")
-    run_time = _limit(120, "For the whole run. Waits for people do not count.")
+    specification_time = _limit(5, _("specification time"))
+    architecture_time = _limit(10, _("architecture time"))
+    development_time = _limit(20, _("development time"), _("For the code and the tests, and as much again for fixes."))
+    testing_time = _limit(15, _("testing time"), _("For all test runs. Review, mutation and release each get as much."))
+    run_time = _limit(120, _("time for the whole run"))
     send_back_at = models.CharField(
-        "violations that send code back", max_length=10, choices=Severity, default=Severity.MAJOR
+        _("violations that send code back"), max_length=10, choices=Severity, default=Severity.MAJOR
     )
     review_rounds = models.PositiveSmallIntegerField(
+        _("review rounds"),
         default=2,
         validators=[MaxValueValidator(10)],
-        help_text="How often in a row a review sends code back. What remains then needs a waiver.",
+        help_text=_("How often in a row a review sends code back. What remains then needs a waiver."),
     )
     mutation_target = models.PositiveSmallIntegerField(
+        _("mutation target"),
         default=85,
         validators=[MaxValueValidator(100)],
-        help_text="The percentage of planted bugs that tests must find.",
+        help_text=_("The percentage of planted bugs that tests must find."),
     )
     mutate_after_delivery = models.BooleanField(
-        default=False, help_text="Deliver first, then run the mutation check and record a shortfall as debt."
+        _("mutate after delivery"),
+        default=False,
+        help_text=_("Deliver first, then run the mutation check and record a shortfall as debt."),
     )
 
     class Meta(Owned.Meta):
-        verbose_name = verbose_name_plural = "team settings"
+        verbose_name = verbose_name_plural = _("team settings")
         constraints = [models.UniqueConstraint(fields=["tenant"], name="team_settings_once")]
 
     def __str__(self) -> str:
-        return "Team settings"
+        return str(_("Team settings"))

@@ -290,6 +290,27 @@ def test_a_phase_that_times_out_is_tried_once_more_then_goes_to_a_person(team, a
     assert len(model.asked(SPECIFY)) == 3
 
 
+def test_the_tasks_of_a_phase_share_its_time(team, api, model):
+    hold = Hold()
+    script(model, {PLAN: [BLOCKED, Reply(hold, plan())]})
+    delivery = Delivery(api)
+    delivery.decide(delivery.next_gate())
+    gate = delivery.next_gate()
+    with team.scope():  # as if the blocked verdict had taken the phase's ten minutes
+        Task.objects.filter(name="design-1/try-1").update(spent=600)
+    delivery.decide(gate)
+    hold.reached()
+    hold.release()
+    assert delivery.next_gate()["title"] == "Approve design 1.1"
+    with team.scope():
+        tries = Task.objects.filter(name__contains="-2/try-").order_by("name").values_list("name", "status")
+        assert list(tries) == [
+            ("design-2/try-1", "timed_out"),
+            ("design-2/try-2", "succeeded"),
+            ("spec-2/try-1", "succeeded"),
+        ]
+
+
 def test_passing_the_whole_runs_limit_gives_a_report_and_an_offer_to_extend(team, api, model):
     hold = Hold()
     script(model, {PLAN: Reply(hold, plan())})

@@ -23,55 +23,57 @@ class Migration(migrations.Migration):
                     "specification_time",
                     models.DurationField(
                         default=datetime.timedelta(seconds=300),
-                        help_text="For each version of the specification. As HH:MM:SS.",
                         validators=[
                             django.core.validators.MinValueValidator(datetime.timedelta(seconds=1)),
                             django.core.validators.MaxValueValidator(datetime.timedelta(days=7)),
                         ],
+                        verbose_name="specification time",
                     ),
                 ),
                 (
                     "architecture_time",
                     models.DurationField(
                         default=datetime.timedelta(seconds=600),
-                        help_text="For each version of the architecture. As HH:MM:SS.",
                         validators=[
                             django.core.validators.MinValueValidator(datetime.timedelta(seconds=1)),
                             django.core.validators.MaxValueValidator(datetime.timedelta(days=7)),
                         ],
+                        verbose_name="architecture time",
                     ),
                 ),
                 (
                     "development_time",
                     models.DurationField(
                         default=datetime.timedelta(seconds=1200),
-                        help_text="For each version of the code or the tests. As HH:MM:SS.",
+                        help_text="For the code and the tests, and as much again for fixes.",
                         validators=[
                             django.core.validators.MinValueValidator(datetime.timedelta(seconds=1)),
                             django.core.validators.MaxValueValidator(datetime.timedelta(days=7)),
                         ],
+                        verbose_name="development time",
                     ),
                 ),
                 (
                     "testing_time",
                     models.DurationField(
                         default=datetime.timedelta(seconds=900),
-                        help_text="For each review, test run and mutation check. As HH:MM:SS.",
+                        help_text="For all test runs. Review, mutation and release each get as much.",
                         validators=[
                             django.core.validators.MinValueValidator(datetime.timedelta(seconds=1)),
                             django.core.validators.MaxValueValidator(datetime.timedelta(days=7)),
                         ],
+                        verbose_name="testing time",
                     ),
                 ),
                 (
                     "run_time",
                     models.DurationField(
                         default=datetime.timedelta(seconds=7200),
-                        help_text="For the whole run. Waits for people do not count. As HH:MM:SS.",
                         validators=[
                             django.core.validators.MinValueValidator(datetime.timedelta(seconds=1)),
                             django.core.validators.MaxValueValidator(datetime.timedelta(days=7)),
                         ],
+                        verbose_name="time for the whole run",
                     ),
                 ),
                 (
@@ -92,6 +94,7 @@ class Migration(migrations.Migration):
                         default=2,
                         help_text="How often in a row a review sends code back. What remains then needs a waiver.",
                         validators=[django.core.validators.MaxValueValidator(10)],
+                        verbose_name="review rounds",
                     ),
                 ),
                 (
@@ -100,6 +103,7 @@ class Migration(migrations.Migration):
                         default=85,
                         help_text="The percentage of planted bugs that tests must find.",
                         validators=[django.core.validators.MaxValueValidator(100)],
+                        verbose_name="mutation target",
                     ),
                 ),
                 (
@@ -107,6 +111,7 @@ class Migration(migrations.Migration):
                     models.BooleanField(
                         default=False,
                         help_text="Deliver first, then run the mutation check and record a shortfall as debt.",
+                        verbose_name="mutate after delivery",
                     ),
                 ),
                 (

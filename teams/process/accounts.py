@@ -1,23 +1,21 @@
 """Accounts of a run for people, from what it has stored: what each phase spent, and why it stopped."""
 
-from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from django.db.models import Sum
 from pydantic import BaseModel
 
-from agents.models import Call
 from agents.runtime import Attempt
 from artifacts.contents import Content
 from artifacts.models import Version
+from orchestration import phases
 from orchestration.engine.steps import LiveRun
 from orchestration.models import Event, Run, Task, TaskStatus
 from teams.checks.verdicts import digest
 from teams.process import documents, fences, outputs
-from teams.process.team import COORDINATOR, PHASE_START
+from teams.process.team import COORDINATOR
 from tenants import links
 
 TROUBLE = ("task.retry", "draft.refused", "design.blocked", "review.violation", "test.bug")
@@ -77,12 +75,7 @@ async def partial_delivery(run: LiveRun, name: str, cause: str, goals: Mapping[s
 
 
 def spending(run: Run) -> str:
-    seconds: dict[str, float] = defaultdict(float)
-    for entry in _entries(run):
-        seconds[entry.phase] += entry.task.spent
-    calls = Call.objects.filter(run_id=run.id).values_list("phase")
-    tokens = {phase: used for phase, *used in calls.annotate(Sum("input_tokens"), Sum("output_tokens"))}
-    rows = [(phase, *tokens.get(phase, (0, 0)), spent) for phase, spent in seconds.items()]
+    rows = [(each.name, each.usage.input_tokens, each.usage.output_tokens, each.seconds) for each in phases.of_run(run)]
     return documents.render("spending", rows=rows)
 
 
@@ -115,5 +108,5 @@ def _compose(run: Run, template: str, facts: Callable[[Run], dict[str, Any]]) ->
 
 def _entries(run: Run) -> list[Entry]:
     tasks = {task.name: task for task in Task.objects.filter(run=run).exclude(name__contains="/")}
-    started = Event.objects.filter(run=run, type=PHASE_START).order_by("seq").values_list("data", flat=True)
+    started = Event.objects.filter(run=run, type=phases.START).order_by("seq").values_list("data", flat=True)
     return [Entry(tasks[each["task"]], each["phase"], each["inputs"]) for each in started if each["task"] in tasks]

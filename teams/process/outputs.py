@@ -47,6 +47,12 @@ class Saved(BaseModel):
     path: str
     url: str  # Markdown shows only absolute links, and is read outside the console too
 
+    @classmethod
+    def of(cls, version: Version) -> "Saved":
+        return cls(
+            id=version.id, name=str(version), path=version.get_absolute_url(), url=links.to("version", version.id)
+        )
+
     @property
     def link(self) -> dict[str, str]:
         return {"text": self.name, "path": self.path}
@@ -87,11 +93,16 @@ async def save(
             if source.stale or source.superseded:
                 return str(source)
         version = actions.record(
-            blob, output.kind, producer=producer, upstream=sources, feedback=prompts, run_id=row.id, step=step
+            blob,
+            output.kind,
+            producer=producer,
+            upstream=sources,
+            feedback=prompts,
+            run_id=row.id,
+            step=step,
+            trace_id=row.trace_id,
         )
-        return Saved(
-            id=version.id, name=str(version), path=version.get_absolute_url(), url=links.to("version", version.id)
-        )
+        return Saved.of(version)
 
     saved = await run.transact(record)
     if isinstance(saved, str):

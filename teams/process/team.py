@@ -5,6 +5,7 @@ Tasks are numbered by kind in the order in which the process asks for them, so p
 
 from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import asdict
 from functools import partial
 from itertools import count
 from typing import Any
@@ -13,20 +14,21 @@ import orjson
 
 from agents.errors import Failure
 from agents.runtime import Attempt, Body, Decision, Question
-from orchestration import events, gates
+from orchestration import events, gates, phases
 from orchestration.engine.steps import LiveRun, StepFailed
 from orchestration.models import OPEN_TASK, Run, TaskStatus
 from orchestration.plans import Assigned, Plan
 from teams.checks import stacks
 from teams.models import LONGEST
-from teams.process import outputs
+from teams.process import clocks, outputs
+from teams.process.clocks import Clock
 from teams.process.outputs import Made, Saved, Value
 from teams.process.rules import Phase, Rules
 from teams.process.work import Work, stop_until_retried
 
 COORDINATOR = "coordinator"  # the workflow's own code, as the maker of what no agent writes
-PHASE_START = "phase.start"
 UNASKED_TRIES = 2
+AN_INSTANT = 0.001  # as a time-out, where zero would mean none
 
 
 def more_time(title: str, content: dict[str, Any], seconds: float) -> Question:
@@ -40,10 +42,11 @@ class Team:
     def __init__(self, run: LiveRun, rules: Rules) -> None:
         self.run, self.rules = run, rules
         self.stack = stacks.get(run.options.stack)
-        self.together = run.together
+        self.together = partial(clocks.together, run)
         self.packages: dict[str, str] = {}  # that the sandbox offers
         self.remarks: list[str] = []  # what people said as they approved
         self._counts: Counter[str] = Counter()
+        clocks.restart()
 
     async def assemble(self, *agents: str) -> None:
         """See that the agents and the sandbox are there, before a token is spent."""
@@ -71,13 +74,13 @@ class Team:
         feedback: Sequence[Made[Any]] = (),
         revises: Made[Value] | None = None,
     ) -> Made[Value]:
-        """Run a task within its phase's time, and save what it gives. If that equals `revises`, nothing is saved.
+        """Run a task in what is left of its phase's time, and save what it gives, unless that equals `revises`.
 
         Once the task has succeeded its inner steps are never looked at again, so `body` may handle their failures.
         """
         name = self._next(contract.kind)
 
-        async def one_try(attempt: Attempt) -> str:
+        async def one_try(clock: Clock, attempt: Attempt) -> str:
             value = await body(Work(self.run, name, agent))
             if revises and value == revises.value:
                 version, summary = revises.version, f"{revises.version.name} was left as it is."
@@ -87,14 +90,16 @@ class Team:
             for type, data in value.events():
                 attempt.tell(type, data | {"version": version.name})
             kept = {"version": version.model_dump(mode="json"), "value": value.model_dump(mode="json")}
-            return orjson.dumps(kept | {"summary": summary}).decode()
+            return orjson.dumps(kept | {"summary": summary, "clock": asdict(clock)}).decode()
 
         async def task(attempt: Attempt) -> str:
             return orjson.loads(await self._in_time(name, phase, one_try))["summary"]
 
         await self._task(name, task, title, phase, agent, [each.version.name for each in (*upstream, *feedback)])
         tries = (self.run.state(f"{name}/try-{number}") for number in count(1))
-        kept = orjson.loads(next(each for each in tries if each.status == TaskStatus.SUCCEEDED).output)
+        last = next(each for each in tries if each.status == TaskStatus.SUCCEEDED)
+        kept = orjson.loads(last.output)
+        clocks.advance(phase, Clock(kept["clock"]["left"] - last.spent, kept["clock"]["timeouts"]))
         return Made(Saved(**kept["version"]), contract.model_validate(kept["value"]))
 
     async def gate(self, question: Question, phase: Phase) -> Decision:
@@ -108,7 +113,9 @@ class Team:
 
         await self._task(name, task, question.title, phase)
         decision = await decide()
-        if decision.approved and decision.comment.strip():
+        if not decision.approved:
+            clocks.restart()  # a person has asked for new work
+        elif decision.comment.strip():
             self.remarks.append(f"{question.title}: {decision.comment}")
         return decision
 
@@ -119,6 +126,7 @@ class Team:
         async def task(attempt: Attempt) -> str:
             return orjson.dumps(await self._answer(name, "answer", question)).decode()
 
+        clocks.restart()
         return orjson.loads(await self._task(name, task, question.title, phase))
 
     async def give_up(self, cause: str) -> None:
@@ -129,6 +137,7 @@ class Team:
             return ""
 
         await self.run.step(self._next("/give-up"), body)
+        clocks.restart()
 
     def _next(self, kind: str) -> str:
         self._counts[kind] += 1
@@ -153,22 +162,26 @@ class Team:
         task = Assigned(id=name, agent=agent, capabilities=[], instruction=title, depends_on=last, approval=False)
         row.plan = [*plan, task]
         row.save(update_fields=["plan"])
-        events.add(row, PHASE_START, told)
+        events.add(row, phases.START, told)
 
-    async def _in_time(self, name: str, phase: Phase, body: Body) -> str:
-        """Each try finds the steps that those before it finished."""
+    async def _in_time(self, name: str, phase: Phase, body: Callable[[Clock, Attempt], Awaitable[str]]) -> str:
+        """A phase that runs out gets its time once more. Each try finds the steps that those before it finished."""
         seconds, number = self.rules.seconds[phase], 0
+        clock = clocks.read(phase, seconds)
         while True:
             number += 1
             try:
-                return await self.run.step(f"{name}/try-{number}", body, timeout=seconds)
+                timeout = max(clock.left, AN_INSTANT)
+                return await self.run.step(f"{name}/try-{number}", partial(body, clock), timeout=timeout)
             except StepFailed as failure:
                 if not failure.timed_out:
                     raise
-            if number >= UNASKED_TRIES:
-                point = f"It has timed out {number} times, the last after {seconds:g} seconds. Rejecting ends the run."
-                question = more_time(f"Give {name} more time", {"points": [point]}, 2 * seconds)
+            timeouts = clock.timeouts + 1
+            if timeouts >= UNASKED_TRIES:
+                point = f"It has run out of time {timeouts} times, now during {name}. Rejecting ends the run."
+                question = more_time(f"Give the {phase} phase more time", {"points": [point]}, 2 * seconds)
                 seconds = 60 * (await self._answer(name, f"time-{number}", question))["minutes"]
+            clock = Clock(seconds, timeouts)
 
     async def _answer(self, task: str, gate: str, question: Question) -> Any:
         decision = await gates.ask(self.run, f"{task}/{gate}", question, task=task)
