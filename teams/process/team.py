@@ -41,7 +41,7 @@ def more_time(title: str, content: dict[str, Any], seconds: float) -> Question:
 class Team:
     def __init__(self, run: LiveRun, rules: Rules) -> None:
         self.run, self.rules = run, rules
-        self.stack = stacks.get(run.options.stack)
+        self.stack = stacks.get(run.options.stack or stacks.DEFAULT)
         self.together = partial(clocks.together, run)
         self.packages: dict[str, str] = {}  # that the sandbox offers
         self.remarks: list[str] = []  # what people said as they approved

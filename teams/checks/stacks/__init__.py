@@ -58,6 +58,7 @@ class Stack(Protocol):
 
 
 STACKS: dict[str, Stack] = {python.NAME: python, java.NAME: java}
+DEFAULT = python.NAME
 
 
 def get(name: str) -> Stack:
