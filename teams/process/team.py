@@ -1,10 +1,12 @@
 """A run as a team's process sees it: tasks that make versions, and gates.
 
-Tasks are numbered by kind in the order in which the process asks for them, so parallel branches use different kinds.
+Tasks are numbered by kind in the order in which the process asks for them, so parallel branches use different kinds,
+or `Team.branch`.
 """
 
 from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
+from copy import copy
 from dataclasses import asdict
 from functools import partial
 from itertools import count
@@ -46,12 +48,22 @@ class Team:
         self.packages: dict[str, str] = {}  # that the sandbox offers
         self.remarks: list[str] = []  # what people said as they approved
         self._counts: Counter[str] = Counter()
+        self._branch = ""
         clocks.restart()
+
+    def branch(self, name: str) -> "Team":
+        """The same team with tasks and gates numbered apart, for a parallel branch that shares their kinds."""
+        branch = copy(self)
+        branch._branch = f"-{name}"
+        return branch
+
+    def require(self, *agents: str) -> None:
+        if absent := [name for name in agents if name not in self.run.cards]:
+            raise Failure(f"This team needs enabled agents named {', '.join(absent)}. Add them, then start a new run.")
 
     async def assemble(self, *agents: str) -> None:
         """See that the agents and the sandbox are there, before a token is spent."""
-        if absent := [name for name in agents if name not in self.run.cards]:
-            raise Failure(f"This team needs enabled agents named {', '.join(absent)}. Add them, then start a new run.")
+        self.require(*agents)
 
         async def offered() -> dict[str, str]:
             await self.stack.health()
@@ -140,6 +152,7 @@ class Team:
         clocks.restart()
 
     def _next(self, kind: str) -> str:
+        kind += self._branch
         self._counts[kind] += 1
         return f"{kind}-{self._counts[kind]}"
 

@@ -83,7 +83,7 @@ def _split(project: Project) -> tuple[list[str], list[str]]:
     )
 
 
-def _mounts() -> dict[str, Path]:
+def mounts() -> dict[str, Path]:
     if not (named := os.environ.get("TUTTI_MAVEN_REPOSITORY")):
         return {}
     if not (folder := Path(named).expanduser().resolve()).is_dir():
@@ -93,4 +93,4 @@ def _mounts() -> dict[str, Path]:
 
 async def _call(action: str, project: Project, limits: Limits | None = None, **given: Any) -> Result:
     code, tests = await to_thread(_split, project)
-    return await runners.call("java_runner", action, project, limits, _mounts(), code=code, tests=tests, **given)
+    return await runners.call("java_runner", action, project, limits, mounts(), code=code, tests=tests, **given)
