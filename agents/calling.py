@@ -80,7 +80,7 @@ class Calls:
         """`tools` is the card's allow list."""
 
         async def body(attempt: Attempt) -> str:
-            sent, key = arguments, ""
+            sent, key, attempt.tool = arguments, "", clean(name)
             try:
                 prepare = partial(self._prepare, step, tools, name, arguments)
                 cleared, remark = await self._stored(f"{step}/prepared", prepare), ""

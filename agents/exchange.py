@@ -53,7 +53,7 @@ async def send(
     body = body | {"model": demand.model, "stream": True, "stream_options": {"include_usage": True}}
     reply, began, chargeable = Collector(show), time.monotonic(), False
     try:
-        stream, sent = await _open(tenant_id, demand, body, grant, OPTIONAL | TOOLS if tools_optional else OPTIONAL)
+        stream, sent = await _open(tenant_id, demand, body, attempt, OPTIONAL | TOOLS if tools_optional else OPTIONAL)
         chargeable = True
         async with stream:
             await _read(stream, reply, grant)
@@ -68,6 +68,7 @@ async def send(
     finally:
         if chargeable:
             attempt.record(_spend(demand, reply, time.monotonic() - began))
+            attempt.heard = reply.heard()
     _check_finish(reply, attempt, sent)
     if SMALLEST_WINDOW <= reply.read < demand.input_tokens:
         _check_fits(body, reply.read, "The model server read only {seen:,} tokens and left out the rest")
@@ -75,10 +76,10 @@ async def send(
 
 
 async def _open(
-    tenant_id: UUID, demand: Demand, body: dict[str, Any], grant: Grant | None, optional: dict[str, str]
+    tenant_id: UUID, demand: Demand, body: dict[str, Any], attempt: Attempt, optional: dict[str, str]
 ) -> tuple[openai.AsyncStream[object], dict[str, Any]]:
     """Send the request, again without any parameter that the server turns out to refuse. Also gives what was sent."""
-    key = tenant_id, demand.endpoint, demand.model
+    key, grant = (tenant_id, demand.endpoint, demand.model), attempt.grant
     refused = known = _refused.get(key, frozenset())
     cap, longest = min(grant.output_tokens, _longest_replies.get(key, grant.output_tokens)) if grant else 0, 0
     while True:
@@ -90,7 +91,8 @@ async def _open(
             left_out |= {"tool_choice"} if "tools" in left_out else set()
             sent = {name: value for name, value in sent.items() if name not in left_out}
         try:
-            stream = await providers.client(demand.endpoint).stream_chat(orjson.dumps(sent))
+            attempt.request = orjson.dumps(sent)
+            stream = await providers.client(demand.endpoint).stream_chat(attempt.request)
         except (openai.BadRequestError, openai.UnprocessableEntityError) as error:
             complaint = f"{error.param} {providers.said_by(error)}"
             if cap and caps.is_too_large(complaint):

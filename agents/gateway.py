@@ -52,6 +52,8 @@ async def turn(
         with suppress(Failure, *database.OUTAGES):  # a kept reply that is refused now must not block a fresh one
             if kept := await database.shared.call(cache.find, runtime.tenant_id, digest):
                 result = finish(replace(kept, cached_as=digest))
+                attempt.request = orjson.dumps(request | {"model": attempt.demand.model})
+                attempt.heard = kept.from_cache()
                 attempt.tell("agent.cached", {"agent": card.name})
                 return result
         reply = await _send(runtime, name, card, request, attempt)

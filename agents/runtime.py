@@ -59,6 +59,17 @@ class Spend:
     seconds: float
 
 
+@dataclass(slots=True)
+class Heard:
+    """A reply as it came, whether or not it was whole or of any use."""
+
+    text: str
+    reasoning: str
+    tool_calls: list[dict[str, str]]  # each with its `id`, `name` and `arguments`
+    finish_reason: str | None
+    cached: bool = False  # it came from Tutti's cache, and the request was not sent
+
+
 @dataclass(frozen=True, slots=True)
 class Question:
     """What a person is asked at a gate.
@@ -90,6 +101,10 @@ class Attempt(Protocol):
 
     demand: Demand | None
     grant: Grant | None
+    # For its transcript, set by the code inside it.
+    request: bytes  # the body that went to the model
+    heard: Heard | None
+    tool: str  # the name of the tool that it calls
 
     @property
     def number(self) -> int: ...

@@ -7,6 +7,7 @@ from typing import Any
 import orjson
 
 from agents import replies
+from agents.runtime import Heard
 from tenants.text import clean, storable
 
 BYTES_A_TOKEN = 4
@@ -29,6 +30,10 @@ class Reply:
         if self.tool_calls:
             return {"role": "assistant", "content": self.text or None, "tool_calls": self.tool_calls, **self.thoughts}
         return {"role": "assistant", "content": self.text}
+
+    def from_cache(self) -> Heard:
+        calls = [{"id": str(call["id"]), **call["function"]} for call in self.tool_calls]
+        return Heard(self.text, self.reasoning, calls, "tool_calls" if calls else "stop", cached=True)
 
 
 def _count(value: object) -> int:
@@ -104,6 +109,15 @@ class Collector:
             )
         if "extra_content" in piece:
             call["more"]["extra_content"] = piece["extra_content"]
+
+    def heard(self) -> Heard:
+        calls = [
+            {"id": str(call["id"] or ""), "name": str(call["name"]), "arguments": "".join(call["parts"])}
+            for call in self._calls
+        ]
+        reasoning = next(filter(None, ("".join(self._thoughts.get(name, ())) for name in REASONING_TEXT)), "")
+        reason = clean(str(self.finish_reason)) if self.finish_reason else None
+        return Heard(clean(self._answer.raw), clean(reasoning), storable(calls), reason)
 
     def reply(self) -> Reply:
         ids = [call["id"] for call in self._calls]

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from agents.runtime import Demand, Grant, Spend
+from agents.runtime import Demand, Grant, Heard, Spend
 from orchestration.events import Draft
 from orchestration.journal.writes import StepState
 from tenants.text import clean, storable
@@ -21,6 +21,12 @@ class Attempt:
         self.task = state.name.partition("/")[0]  # the plan's task that this step is part of, if any
         self.demand: Demand | None = None
         self.grant: Grant | None = None
+        self.request = b""
+        self.heard: Heard | None = None
+        self.tool = ""
+        self.spend: Spend | None = None
+        self.cut_off = False
+        self.ended: StepState | None = None  # stays None if the run is parked inside it
         self.calls: list[dict[str, Any]] = []
         self.told: list[Draft] = []
         self.timeout = asyncio.timeout(None)
@@ -58,6 +64,7 @@ class Attempt:
             self.timeout.reschedule(None)
 
     def record(self, spend: Spend) -> None:
+        self.spend = spend
         row = {name: getattr(spend, name) for name in Spend.__slots__}
         self.calls.append(row | {"task": self.state.name, "agent": self.state.agent, "phase": self.phase})
 

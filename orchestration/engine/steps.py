@@ -29,6 +29,7 @@ from orchestration.events import Draft
 from orchestration.journal.writer import Journal
 from orchestration.journal.writes import Hold, StepState, Write
 from orchestration.models import OPEN_TASK, Run, TaskStatus
+from orchestration.telemetry import tracing, transcripts
 from tenants.text import clean
 
 log = logging.getLogger(__name__)
@@ -70,6 +71,7 @@ class LiveRun:
         self.signals = self.row.signals
         self.leaving = False  # start nothing more here: another shift will carry on
         self._steps = claimed.steps
+        self._scribe = transcripts.Scribe(hold.run_id, self._steps)
         self._hold = hold
         self._branches = branches
         self._journal = journal
@@ -122,7 +124,8 @@ class LiveRun:
                 if admitted is True or isinstance(admitted, Grant):
                     attempt = Attempt(self.state(name), within, phase, self._emit)
                     attempt.demand, attempt.grant = demand, None if admitted is True else admitted
-                    await self._attempt(attempt, body, timeout)
+                    with tracing.attempt(attempt):
+                        await self._attempt(attempt, body, timeout)
                     continue
             pause = timedelta(seconds=BUDGET_POLL_SECONDS * random.uniform(1, 2))
             await self.until_signalled(seen, datetime.now(UTC) + pause if admitted is budgets.WAIT else None)
@@ -237,6 +240,7 @@ class LiveRun:
                 state = replace(state, spent=attempt.spent, ticking_since=None, ended_at=datetime.now(UTC))
         except asyncio.CancelledError:
             if not self._branches.idle:  # cut off, not parked: what it spent still counts
+                attempt.cut_off = True
                 self._save(replace(state, status=TaskStatus.PENDING), attempt)
             raise
         except Failure as failure:
@@ -286,6 +290,9 @@ class LiveRun:
     def _save(
         self, state: StepState, attempt: Attempt | None = None, told: list[Draft] | None = None, settles: bool = False
     ) -> None:
+        if attempt:
+            attempt.ended = state
+            state.transcript = self._scribe.after(attempt, state)  # no other thread has seen this state yet
         self._steps[state.name] = state
         told = [*(attempt.told if attempt else ()), *(told or ())]
         if state.status not in OPEN_TASK and "/" not in state.name:

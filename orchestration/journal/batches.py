@@ -16,9 +16,11 @@ from tenants import scope
 
 def _cost_alone(write: Write, mark: sql.Mark | None) -> Write:
     """A cancel keeps a late result out, but the call was still paid for, or cancelling would dodge every budget."""
-    if not (write.calls and mark and mark.status == Status.CANCELLED):
+    if not (write.settles and mark and mark.status == Status.CANCELLED):
         return write
-    return Write(replace(write.hold, fence=mark.fence, broken=None), calls=write.calls, settles=True, at=write.at)
+    step = write.step if mark.fence == write.hold.fence + 1 else None  # otherwise another shift has had it since
+    hold = replace(write.hold, fence=mark.fence, broken=None)
+    return Write(hold, calls=write.calls, settles=True, too_late=step, at=write.at)
 
 
 class Batch:
@@ -71,7 +73,7 @@ class Batch:
 
     def _store(self, writes: list[Write], marks: dict[UUID, sql.Mark]) -> None:
         runs: dict[UUID, dict[str, Any]] = {}
-        steps, events, calls = {}, [], []
+        steps, late, events, calls = {}, {}, [], []
         for write in writes:
             run_id, tenant_id = write.hold.run_id, write.hold.tenant_id
             if (run := runs.get(run_id)) is None:
@@ -79,6 +81,8 @@ class Batch:
             run["crashes"] = write.hold.crashes
             if write.step:
                 steps[run_id, write.step.name] = write.step
+            elif write.too_late and write.too_late.transcript:
+                late[run_id, write.too_late.name] = write.too_late
             owner = {"run_id": run_id, "tenant_id": tenant_id, "at": write.at}
             for type, task, data in write.events:
                 run["seq"] += 1
@@ -89,6 +93,7 @@ class Batch:
         sql.write(
             [
                 (sql.SAVE_TASKS, list(steps.values())),
+                (sql.SAVE_TRANSCRIPTS, list(late.values())),
                 (sql.ADD_EVENTS, events),
                 (sql.ADD_CALLS, calls),
                 (sql.ADVANCE_RUNS, [run for run in runs.values() if "status" not in run]),

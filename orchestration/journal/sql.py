@@ -52,12 +52,12 @@ def _given(model: type[models.Model], columns: Sequence[str]) -> str:
     return f"(SELECT {selected} FROM json_each(%s)) AS given"
 
 
-def _insert(model: type[models.Model], key: Sequence[str] = ()) -> str:
-    fields = [field for field in model._meta.concrete_fields if not field.has_db_default()]
+def _insert(model: type[models.Model], key: Sequence[str] = (), only: Sequence[str] = ()) -> str:
+    fields = [field for field in model._meta.concrete_fields if not field.has_db_default() or model is Task]
     columns = [field.attname for field in fields if field is not model._meta.auto_field]
     quoted = ", ".join(f'"{name}"' for name in columns)
     sql = f"INSERT INTO {model._meta.db_table} ({quoted}) SELECT {quoted} FROM {_given(model, columns)} WHERE true"
-    changes = ", ".join(f'"{name}" = excluded."{name}"' for name in columns if name not in (*key, "tenant_id"))
+    changes = ", ".join(f'"{name}" = excluded."{name}"' for name in only or columns if name not in (*key, "tenant_id"))
     return f"{sql} ON CONFLICT ({', '.join(key)}) DO UPDATE SET {changes}" if key else sql
 
 
@@ -78,6 +78,7 @@ def _update(columns: Sequence[str], *more: str) -> str:
 
 
 SAVE_TASKS = _insert(Task, ("run_id", "name"))
+SAVE_TRANSCRIPTS = _insert(Task, ("run_id", "name"), only=["transcript"])
 ADD_EVENTS = _insert(Event)
 ADD_CALLS = _insert(Call)
 ADVANCE_RUNS = _update(["seq", "last_batch", "crashes"])

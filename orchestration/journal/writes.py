@@ -49,6 +49,7 @@ class StepState:
     advice: str = ""
     error: str = ""
     output: str = ""
+    transcript: str = ""
 
     def result(self) -> dict[str, Any]:
         """The data of its `tool.result` event."""
@@ -68,5 +69,6 @@ class Write:
     demand: Demand | None = None  # a model call is about to start
     phase: str = ""
     settles: bool = False  # one has ended
+    too_late: StepState | None = None  # a step of a run that was cancelled: only its transcript is stored
     at: datetime = field(default_factory=lambda: datetime.now(UTC))
     future: asyncio.Future[Any] | None = None
