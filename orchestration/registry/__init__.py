@@ -1,0 +1,1 @@
+"""Trying a card, and moving agents and presets between tenants as YAML."""
