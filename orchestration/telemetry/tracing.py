@@ -12,6 +12,7 @@ from orchestration.engine.attempts import Attempt
 from orchestration.merge import Ending
 from orchestration.models import Run
 from orchestration.telemetry import logs
+from tenants.tracing import traceparent
 
 log = logging.getLogger(__name__)
 ENABLED = (
@@ -36,6 +37,7 @@ def parent_for_run() -> str:
 async def stay(run: Run, work: Awaitable[Ending]) -> None:
     """A run's stay on one worker. Await it in the run's own task, whose log records it marks from then on."""
     logs.run.set((run.tenant_id, run.id))
+    traceparent.set(run.traceparent)
     ending = await (_spans.stay(run, work) if _spans else work)
     log.info("The run ended as %s.", ending.status)
 

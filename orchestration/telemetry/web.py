@@ -1,6 +1,7 @@
 """A span for each HTTP request."""
 
 import asyncio
+from functools import partial
 from http import HTTPMethod
 
 from django.urls import Resolver404, resolve
@@ -17,12 +18,17 @@ def traced(application: ASGIApp) -> ASGIApp:
     async def serve(scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "http" and not scope["path"].startswith(UNTRACED):
             await _request(application, scope, receive, send)
-            return
-        await application(scope, receive, send)
-        if scope["type"] == "lifespan":  # the server ends by raising its signal again, so `atexit` does not run
-            await asyncio.to_thread(exporting.provider.force_flush)
+        else:
+            await application(scope, receive, partial(_flushing, send) if scope["type"] == "lifespan" else send)
 
     return serve
+
+
+async def _flushing(send: Send, message: Message) -> None:
+    """The server ends by raising its signal again, so `atexit` does not run."""
+    if message["type"] == "lifespan.shutdown.complete":
+        await asyncio.to_thread(exporting.provider.force_flush)
+    await send(message)
 
 
 async def _request(application: ASGIApp, scope: Scope, receive: Receive, send: Send) -> None:
