@@ -59,6 +59,17 @@ AUTH_PASSWORD_VALIDATORS = [
     {"NAME": f"django.contrib.auth.password_validation.{name}Validator"}
     for name in ("MinimumLength", "CommonPassword", "NumericPassword", "UserAttributeSimilarity")
 ]
+PASSWORD_RESET_TIMEOUT = 3600
+
+OIDC_ISSUER = _url("TUTTI_OIDC_ISSUER", "http", "https")
+OIDC_CLIENT_ID = os.environ.get("TUTTI_OIDC_CLIENT_ID", "").strip()
+OIDC_CLIENT_SECRET = os.environ.get("TUTTI_OIDC_CLIENT_SECRET", "").strip()
+OIDC_NAME = OIDC_ISSUER and (os.environ.get("TUTTI_OIDC_NAME", "").strip() or urlsplit(OIDC_ISSUER).hostname)
+if bool(OIDC_ISSUER) != bool(OIDC_CLIENT_ID):
+    raise ImproperlyConfigured("Single sign-on needs both TUTTI_OIDC_ISSUER and TUTTI_OIDC_CLIENT_ID.")
+if OIDC_ISSUER.startswith("http:") and urlsplit(OIDC_ISSUER).hostname not in ("localhost", "127.0.0.1", "::1"):
+    raise ImproperlyConfigured("TUTTI_OIDC_ISSUER must start with https://, unless the provider is on this machine.")
+
 CONTENT_SECURITY_POLICY = {
     "DIRECTIVES": {
         "default-src": [SELF],
@@ -235,9 +246,7 @@ _log_format = _choice("TUTTI_LOG_FORMAT", "text", "json")
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
-    "formatters": {
-        "line": {"()": f"orchestration.telemetry.logs.{_log_format.title()}"}
-    },
+    "formatters": {"line": {"()": f"orchestration.telemetry.logs.{_log_format.title()}"}},
     "filters": {
         # A 503 is an answer that names its cause, and health checks would fill the log with them.
         "not_503": {

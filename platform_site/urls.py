@@ -1,6 +1,5 @@
 from django.urls import include, path, re_path
 from django.views.decorators.csrf import csrf_exempt
-from django.views.i18n import set_language
 from drf_spectacular.views import SpectacularAPIView, SpectacularSwaggerSplitView
 from rest_framework.routers import SimpleRouter
 
@@ -10,7 +9,6 @@ from orchestration.api import PresetViewSet, RunViewSet
 from orchestration.approvals_api import ApprovalViewSet
 from orchestration.consumers import ApprovalsConsumer, CountConsumer, RunConsumer
 from tenants import api
-from tenants import views as tenant_views
 from tenants.sites import site
 
 APPS_WITH_ROUTES = (
@@ -21,6 +19,7 @@ APPS_WITH_ROUTES = (
     "agents.knowledge",
     "agents.tools",
     "artifacts",
+    "tenants",
 )
 
 router = SimpleRouter(use_regex_path=False)
@@ -31,9 +30,6 @@ router.register("presets", PresetViewSet, "preset")
 
 urlpatterns = [
     path("health/", views.health, name="health"),
-    path("join/<str:token>/", tenant_views.join, name="join"),
-    path("tenants/<slug:slug>/switch/", tenant_views.switch, name="switch"),
-    path("language/", set_language, name="set_language"),
     path("admin/", site.urls),
     path("api/v1/", include(router.urls)),
     path("api/v1/schema/", SpectacularAPIView.as_view(), name="api-schema"),

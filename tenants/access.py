@@ -6,6 +6,9 @@ from dataclasses import dataclass
 from typing import Any, Literal
 from uuid import UUID
 
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy
+
 from tenants import database, scope
 from tenants.errors import Forbidden, Refused, Unauthenticated
 from tenants.models import ApiKey, Member, Role
@@ -14,7 +17,7 @@ Via = Literal["api", "console", "admin", "socket", "command", "system"]
 RANK = {role: rank for rank, role in enumerate(Role.values)}
 SESSION_TENANT = "tenant"
 SHARED_ACCOUNT = "api:"  # starts the name behind keys that are nobody's. No person can choose a name with a colon.
-SUSPENDED = "This tenant is suspended. Ask the platform owner."
+SUSPENDED = gettext_lazy("This tenant is suspended. Ask the platform owner.")
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,7 +33,9 @@ class Caller:
 
     def require(self, role: Role) -> None:
         if not self.may(role):
-            raise Forbidden(f"This needs the {role} role, and yours is {self.role}.")
+            raise Forbidden(
+                _("This needs the %(needed)s role, and yours is %(own)s.") % {"needed": role, "own": self.role}
+            )
 
 
 def command_line(tenant_id: UUID) -> Caller:
@@ -61,15 +66,15 @@ def by_keys(headers: Sequence[str]) -> list[Caller | Refused]:
 
 
 def _bearer(header: str) -> str:
-    scheme, _, key = header.partition(" ")
+    scheme, _space, key = header.partition(" ")
     return key.strip() if scheme.lower() == "bearer" else ""
 
 
 by_key = database.Grouped(by_keys, caller=lambda header: header)
 
 
-def memberships(user: Any) -> list[Member]:
-    if not user.is_active:
+def memberships(user: Any, *, even_inactive: bool = False) -> list[Member]:
+    if not (user.is_active or even_inactive):
         return []
     with scope.everywhere():
         return list(Member.objects.filter(user=user).select_related("tenant").order_by("created_at"))
@@ -82,6 +87,6 @@ def by_session(user: Any, session: Mapping[str, Any], via: Via) -> Caller:
     members = memberships(user)
     usable = [member for member in members if not member.tenant.suspended]
     if not usable:
-        raise Forbidden(SUSPENDED if members else "You are not a member of any tenant. Ask for an invitation.")
+        raise Forbidden(SUSPENDED if members else _("You are not a member of any tenant. Ask for an invitation."))
     member = next((each for each in usable if str(each.tenant_id) == session.get(SESSION_TENANT)), usable[0])
     return Caller(member.tenant_id, user.pk, user.get_username(), member.role, via)

@@ -2,19 +2,22 @@ import secrets
 from collections.abc import Callable
 from datetime import timedelta
 
+from django.conf import settings
 from django.contrib.auth.models import User
 from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.db.models import Q
 from django.utils import timezone
+from django.utils.translation import gettext as _
 
-from tenants import access, audit, links, scope
+from tenants import access, audit, links, mail, scope, throttle
 from tenants.access import Caller
 from tenants.errors import Conflict, Invalid, NotFound
-from tenants.models import ApiKey, Invitation, Member, Role, Tenant
+from tenants.models import ROLE_POWERS, ApiKey, Identity, Invitation, Member, Role, Tenant
 
 DEFAULT_TENANT = "default"
 INVITATION_LIFE = timedelta(days=7)
+MAILED_INVITATIONS = 100  # by one tenant, in the throttle's window: the mail server is the platform's
 
 # Each app adds, at start-up, the function that gives a new tenant its built-in rows.
 furnishers: list[Callable[[Caller], None]] = []
@@ -62,14 +65,30 @@ def add_first_owner() -> tuple[str, str] | None:
 
 @transaction.atomic
 def invite(caller: Caller, invitation: Invitation) -> str:
-    """Store the invitation and return its link, which cannot be shown again."""
+    """Store the invitation, mail it if that can be done, and return its link. An earlier link to it stops working."""
     caller.require(Role.ADMIN)
     token = secrets.token_urlsafe(32)
     invitation.digest = access.digest(token)
     invitation.expires_at = timezone.now() + INVITATION_LIFE
     invitation.invited_by = Member.objects.filter(user__username=caller.name, role=Role.ADMIN).first()
     audit.save(caller, invitation)
-    return links.to("join", token)
+    link = links.to("join", token)
+    if is_mailed(invitation):
+        throttle.strike({f"invitations by {caller.tenant_id}": MAILED_INVITATIONS})
+        mail.queue(
+            invitation.email,
+            "account/mail/invitation.txt",
+            tenant=invitation.tenant,
+            inviter=invitation.invited_by,
+            role=invitation.get_role_display(),
+            powers=ROLE_POWERS[invitation.role],
+            link=link,
+        )
+    return link
+
+
+def is_mailed(invitation: Invitation) -> bool:
+    return bool(settings.EMAIL_URL and invitation.email)
 
 
 def find_invitation(token: str) -> Invitation:
@@ -79,7 +98,7 @@ def find_invitation(token: str) -> Invitation:
         backed = live.filter(Q(invited_by=None) | Q(invited_by__role=Role.ADMIN, invited_by__user__is_active=True))
         invitation = backed.filter(digest=access.digest(token)).select_related("tenant", "invited_by__user").first()
     if invitation is None:
-        raise NotFound("This link has been used or has expired. Ask for a new one.")
+        raise NotFound(_("This link has been used or has expired. Ask for a new one."))
     return invitation
 
 
@@ -87,7 +106,7 @@ def find_invitation(token: str) -> Invitation:
 def accept(invitation: Invitation, user: User) -> Member:
     with scope.tenant(invitation.tenant_id):
         if not Invitation.objects.filter(pk=invitation.pk).delete()[0]:
-            raise NotFound("This link has just been used. Ask for a new one.")
+            raise NotFound(_("This link has just been used. Ask for a new one."))
         member = Member.objects.filter(user=user).first() or Member(user=user, role=invitation.role)
         member.tenant_id = invitation.tenant_id
         member.role = max(member.role, invitation.role, key=access.RANK.__getitem__)
@@ -120,7 +139,7 @@ def _keep_an_admin(leaving: Member) -> None:
     # Locked, or two administrators could remove each other at once.
     admins = Member.objects.filter(role=Role.ADMIN).order_by("pk").select_for_update()
     if list(admins) == [leaving]:
-        raise Conflict(f"{leaving} is the only administrator. Make someone else one first.")
+        raise Conflict(_("%(name)s is the only administrator. Make someone else one first.") % {"name": leaving})
 
 
 @transaction.atomic
@@ -129,7 +148,8 @@ def member_for_key(caller: Caller, name: str, role: str) -> Member:
     user = User.objects.filter(username=name).first() or User.objects.create_user(name)
     member = Member.objects.filter(user=user).first()
     if member is None:
-        if user.has_usable_password() and not user.is_superuser:  # someone chose that name for themselves
+        self_chosen = user.has_usable_password() or Identity.objects.filter(user=user).exists()
+        if self_chosen and not user.is_superuser:
             raise Conflict(f"{name} is an account that is not a member here. Invite them, or choose another name.")
         audit.save(caller, member := Member(user=user, role=role))
     return member

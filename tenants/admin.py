@@ -4,7 +4,8 @@ from typing import Any
 from uuid import UUID
 
 from django import forms
-from django.contrib import admin
+from django.conf import settings
+from django.contrib import admin, messages
 from django.contrib.auth.admin import UserAdmin as DjangoUserAdmin
 from django.contrib.auth.models import User
 from django.core.exceptions import PermissionDenied
@@ -12,18 +13,21 @@ from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.template.response import TemplateResponse
 from django.utils.cache import add_never_cache_headers
+from django.utils.text import format_lazy
+from django.utils.translation import gettext_lazy as _
 from unfold.admin import ModelAdmin
 from unfold.forms import AdminPasswordChangeForm, UserChangeForm
 from unfold.widgets import UnfoldAdminEmailInputWidget
 
 from tenants import actions, audit, scope
 from tenants.access import Caller
+from tenants.accounts import actions as accounts
 from tenants.audit_admin import AuditAdmin
 from tenants.middleware import caller_of
-from tenants.models import ApiKey, AuditEntry, Invitation, Member, Role, Tenant
+from tenants.models import ROLE_POWERS, ApiKey, AuditEntry, Invitation, Member, Role, Tenant
 from tenants.sites import ScopedAdmin, is_admin, is_owner, site
 
-LINK_ADVICE = "Send this link to the person. It works once, for seven days."
+ROLE_ADVICE = format_lazy(" ".join(["{}"] * len(ROLE_POWERS)), *ROLE_POWERS.values())
 
 site.register(AuditEntry, AuditAdmin)
 
@@ -35,16 +39,34 @@ def _owner_in(request: HttpRequest, tenant_id: UUID) -> Iterator[Caller]:
         yield Caller(tenant_id, request.user.pk, request.user.get_username(), Role.ADMIN, "admin")
 
 
-class ShowsSecret(ModelAdmin):
-    """Adding a row makes a secret. It is shown in the answer, since a message would put it in a cookie."""
+def _show_secret(request: HttpRequest, row: Any, secret: str, advice: Any) -> HttpResponse:
+    """In the answer itself, since a message would put it in a cookie."""
+    context = {"title": str(row), "opts": row._meta, "secret": secret, "advice": advice}
+    response = TemplateResponse(request, "tenants/secret.html", site.each_context(request) | context)
+    add_never_cache_headers(response)
+    return response
 
-    secret_advice: str
+
+def _link_advice(invitation: Invitation) -> str:
+    if actions.is_mailed(invitation):
+        return _("This link is on its way to %(email)s. It works once, for seven days.") % {"email": invitation.email}
+    return str(_("Send this link to the person. It works once, for seven days."))
+
+
+def _only(request: HttpRequest, chosen: QuerySet[Any]) -> Any:
+    if len(chosen) == 1:
+        return chosen[0]
+    messages.error(request, _("Choose one at a time: each link is shown once."))
+    return None
+
+
+class ShowsSecret(ModelAdmin):
+    """Adding a row makes a secret, which `save_model` leaves on it."""
+
+    secret_advice: Any
 
     def response_add(self, request: HttpRequest, obj: Any, post_url_continue: str | None = None) -> HttpResponse:
-        context = {"title": str(obj), "opts": self.opts, "secret": obj.secret, "advice": self.secret_advice}
-        response = TemplateResponse(request, "tenants/secret.html", site.each_context(request) | context)
-        add_never_cache_headers(response)
-        return response
+        return _show_secret(request, obj, obj.secret, getattr(obj, "secret_advice", None) or self.secret_advice)
 
 
 class OwnerAdmin(ModelAdmin):
@@ -65,7 +87,7 @@ class OwnerAdmin(ModelAdmin):
 
 class NewTenantForm(forms.ModelForm):
     admin_email = forms.EmailField(
-        label="First administrator's email", required=False, widget=UnfoldAdminEmailInputWidget
+        label=_("First administrator's email"), required=False, widget=UnfoldAdminEmailInputWidget
     )
 
 
@@ -75,7 +97,6 @@ class TenantAdmin(ShowsSecret, OwnerAdmin):
     list_filter = ["suspended"]
     search_fields = ["slug", "name"]
     actions = ["suspend", "reinstate"]
-    secret_advice = LINK_ADVICE
 
     def get_form(self, request: HttpRequest, obj: Tenant | None = None, **kwargs: Any) -> Any:
         return super().get_form(request, obj, **kwargs, **({} if obj else {"form": NewTenantForm}))
@@ -91,13 +112,13 @@ class TenantAdmin(ShowsSecret, OwnerAdmin):
         actions.add_tenant(obj)
         with _owner_in(request, obj.id) as owner:
             first = Invitation(email=form.cleaned_data["admin_email"], role=Role.ADMIN)
-            obj.secret = actions.invite(owner, first)
+            obj.secret, obj.secret_advice = actions.invite(owner, first), _link_advice(first)
 
-    @admin.action(description="Suspend", permissions=["change"])
+    @admin.action(description=_("Suspend"), permissions=["change"])
     def suspend(self, request: HttpRequest, queryset: QuerySet[Tenant]) -> None:
         self._set_suspended(request, queryset, True)
 
-    @admin.action(description="Reinstate", permissions=["change"])
+    @admin.action(description=_("Reinstate"), permissions=["change"])
     def reinstate(self, request: HttpRequest, queryset: QuerySet[Tenant]) -> None:
         self._set_suspended(request, queryset, False)
 
@@ -114,26 +135,34 @@ class UserAdmin(OwnerAdmin, DjangoUserAdmin):
     fieldsets = [(None, {"fields": ["username", "password", "email", "is_active", "is_superuser"]})]
     list_display = ["username", "email", "is_active", "is_superuser", "last_login"]
     list_filter = ["is_active", "is_superuser"]
+    actions = ["make_reset_link", "unlink"]
 
     def has_add_permission(self, request: HttpRequest) -> bool:
         return False  # people join by invitation
 
-    def save_model(self, request: HttpRequest, obj: User, form: Any, change: bool) -> None:
+    def save_model(self, request: Any, obj: User, form: Any, change: bool) -> None:
         super().save_model(request, obj, form, change)
         if changes := {name: {"from": form.initial[name], "to": getattr(obj, name)} for name in form.changed_data}:
-            self._record(request, obj, **changes)
+            accounts.record(request.user, "admin", obj, **changes)
 
-    def log_change(self, request: HttpRequest, obj: User, message: Any) -> Any:
+    def log_change(self, request: Any, obj: User, message: Any) -> Any:
         if request.resolver_match and request.resolver_match.url_name == "auth_user_password_change":
-            self._record(request, obj, password="changed")  # that page saves without `save_model`
+            # That page saves without `save_model`.
+            accounts.record(request.user, "admin", obj, password="changed")
         return super().log_change(request, obj, message)
 
-    def _record(self, request: HttpRequest, user: User, **changes: Any) -> None:
-        with scope.everywhere():
-            tenants = list(Member.objects.filter(user=user).values_list("tenant_id", flat=True))
-        for tenant_id in tenants:
-            with _owner_in(request, tenant_id) as owner:
-                audit.record(owner, "user.changed", user, **changes)
+    @admin.action(description=_("Make a link to reset the password"), permissions=["change"])
+    def make_reset_link(self, request: Any, queryset: QuerySet[User]) -> HttpResponse | None:
+        if user := _only(request, queryset):
+            advice = _("Give this link to the person, once you are sure who is asking. It works once, for an hour.")
+            return _show_secret(request, user, accounts.hand_out_reset(request.user, user), advice)
+        return None
+
+    @admin.action(description=_("Unlink from single sign-on"), permissions=["change"])
+    def unlink(self, request: Any, queryset: QuerySet[User]) -> None:
+        for user in queryset:
+            accounts.unlink(request.user, "admin", user)
+        messages.success(request, _("Single sign-on no longer opens those accounts."))
 
 
 @admin.register(Member, site=site)
@@ -148,6 +177,7 @@ class MemberAdmin(ScopedAdmin):
     def has_add_permission(self, request: HttpRequest) -> bool:
         return False  # a list of users to pick from would show other tenants' people
 
+    @admin.display(description=_("Username"))
     def username(self, member: Member) -> str:
         return str(member)
 
@@ -162,13 +192,29 @@ class MemberAdmin(ScopedAdmin):
 class InvitationAdmin(ShowsSecret, ScopedAdmin):
     list_display = ["__str__", "role", "invited_by", "expires_at"]
     list_select_related = ["invited_by__user"]
-    secret_advice = LINK_ADVICE
+    search_fields = ["email"]
+    ordering = ["-expires_at"]
+    actions = ["renew"]
+
+    def get_form(self, request: HttpRequest, obj: Invitation | None = None, **kwargs: Any) -> Any:
+        mailed = {"email": _("The link is mailed to this address.")} if settings.EMAIL_URL else {}
+        return super().get_form(request, obj, **kwargs, help_texts={"role": ROLE_ADVICE, **mailed})
 
     def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         return False
 
     def save_model(self, request: HttpRequest, obj: Any, form: Any, change: bool) -> None:
-        obj.secret = actions.invite(caller_of(request), obj)
+        obj.secret, obj.secret_advice = actions.invite(caller_of(request), obj), _link_advice(obj)
+
+    def has_renew_permission(self, request: HttpRequest) -> bool:
+        return is_admin(request)
+
+    @admin.action(description=_("Renew, with a new link"), permissions=["renew"])
+    def renew(self, request: HttpRequest, queryset: QuerySet[Invitation]) -> HttpResponse | None:
+        if invitation := _only(request, queryset):
+            link = actions.invite(caller_of(request), invitation)
+            return _show_secret(request, invitation, link, _link_advice(invitation))
+        return None
 
     def delete_model(self, request: HttpRequest, obj: Invitation) -> None:
         audit.delete(caller_of(request), obj)
@@ -181,7 +227,7 @@ class ApiKeyAdmin(ShowsSecret, ScopedAdmin):
     search_fields = ["name", "prefix"]
     fields = ["name", "role"]
     actions = ["revoke"]
-    secret_advice = "Copy this key now. Only its hash is stored."
+    secret_advice = _("Copy this key now. Only its hash is stored.")
 
     def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         return False
@@ -197,7 +243,7 @@ class ApiKeyAdmin(ShowsSecret, ScopedAdmin):
     def delete_model(self, request: HttpRequest, obj: ApiKey) -> None:
         audit.delete(caller_of(request), obj)
 
-    @admin.action(description="Revoke", permissions=["revoke"])
+    @admin.action(description=_("Revoke"), permissions=["revoke"])
     def revoke(self, request: HttpRequest, queryset: QuerySet[ApiKey]) -> None:
         for key in queryset:
             actions.revoke_key(caller_of(request), key)

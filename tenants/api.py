@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
-from typing import Any, TypeVar
+from typing import Any
 
 import pydantic
 import pydantic_core
@@ -17,12 +17,12 @@ from rest_framework import authentication, exceptions, pagination, parsers, perm
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from tenants import access, database, scope
+from tenants import access, contracts, database, scope
+from tenants.contracts import Contract
 from tenants.errors import Invalid, Refused, Unavailable
 from tenants.models import Role
 
 log = logging.getLogger(__name__)
-Contract = TypeVar("Contract", bound=pydantic.BaseModel)
 
 
 class KeyAuthentication(authentication.BaseAuthentication):
@@ -91,10 +91,7 @@ class StrictSerializer(serializers.ModelSerializer):
 
 def parse(contract: type[Contract], request: Request) -> Contract:
     """The request's JSON body, or an empty one, checked against a contract."""
-    try:
-        return contract.model_validate_json(request.body or b"{}")
-    except pydantic.ValidationError as error:
-        raise Invalid.from_pydantic(error) from None
+    return contracts.from_json(contract, request.body or b"{}")
 
 
 class TenantViewSet(viewsets.GenericViewSet):

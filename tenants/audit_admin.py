@@ -10,6 +10,8 @@ from django.http.response import HttpResponseBase
 from django.urls import URLPattern, re_path
 from django.utils.html import format_html
 from django.utils.text import Truncator
+from django.utils.translation import gettext
+from django.utils.translation import gettext_lazy as _
 
 from tenants import audit_export
 from tenants.errors import Invalid
@@ -24,7 +26,7 @@ class AuditAdmin(ReadOnlyAdmin):
     list_filter = ["created_at", "action", "via", "actor"]
     list_before_template = "console/audit_export.html"
     search_fields = ["subject"]
-    search_help_text = "A name, an id or any words"
+    search_help_text = _("A name, an id or any words")
     ordering = ["-created_at"]
     show_full_result_count = False
     fields = ["when", "actor", "via", "action", "subject", "all_details"]
@@ -41,7 +43,7 @@ class AuditAdmin(ReadOnlyAdmin):
         try:
             entries = self.get_changelist_instance(request).queryset
         except IncorrectLookupParameters:
-            raise Invalid.field("filter", "The audit log has no such filter, or its value is wrong.") from None
+            raise Invalid.field("filter", gettext("The audit log has no such filter, or its value is wrong.")) from None
         return audit_export.download(caller.tenant_id, entries, extension)
 
     def get_search_results(
@@ -53,14 +55,14 @@ class AuditAdmin(ReadOnlyAdmin):
             queryset = queryset.filter(found | Q(details__icontains=word) | Q(details__icontains=escaped))
         return queryset, False
 
-    @admin.display(description="When (UTC)", ordering="created_at")
+    @admin.display(description=_("When (UTC)"), ordering="created_at")
     def when(self, entry: AuditEntry) -> str:
         return f"{entry.created_at:%Y-%m-%d %H:%M:%S}"
 
-    @admin.display(description="Subject")
+    @admin.display(description=_("Subject"))
     def about(self, entry: AuditEntry) -> str:
         return Truncator(entry.details["title"] if entry.action.startswith("approval.") else entry.subject).chars(80)
 
-    @admin.display(description="Details")
+    @admin.display(description=_("Details"))
     def all_details(self, entry: AuditEntry) -> str:
         return format_html('<pre class="exact">{}</pre>', json.dumps(entry.details, ensure_ascii=False, indent=2))

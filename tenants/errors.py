@@ -55,6 +55,10 @@ class TooLarge(Refused):
     status = 413
 
 
+class TooMany(Refused):
+    status = 429
+
+
 class Unavailable(Refused):
     status = 503
 

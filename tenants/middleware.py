@@ -1,23 +1,30 @@
 """Enters the signed-in person's tenant for the length of a request, and shows refusals as pages."""
 
 import logging
+import re
 from collections.abc import Callable
 from uuid import UUID
 
+from django.apps import apps
 from django.conf import settings
+from django.contrib import messages
 from django.contrib.auth.views import redirect_to_login
-from django.http import HttpRequest, HttpResponse
+from django.db.models import UUIDField
+from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from django.middleware.csrf import rotate_token
 from django.middleware.locale import LocaleMiddleware
 from django.shortcuts import render
 from django.utils import translation
+from django.utils.translation import gettext as _
 
 from tenants import access, database, scope
 from tenants.access import Caller
 from tenants.errors import Conflict, Refused, Unauthenticated, Unavailable
+from tenants.models import Scoped, Tenant
 
 log = logging.getLogger(__name__)
 FOR_PROGRAMS = ("/api/", "/v1/", "/mcp", "/metrics", "/health/")
+_row_id = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
 def caller_of(request: HttpRequest) -> Caller:
@@ -62,11 +69,16 @@ class TenantMiddleware:
             moved = access.SESSION_TENANT in request.session  # the one that they were in is closed to them now
             choose_tenant(request, caller.tenant_id, expire_forms=moved)
             if moved and request.method == "POST":
-                request.caller = Conflict("You no longer have that tenant. Nothing was changed.")  # type: ignore[attr-defined]
+                request.caller = Conflict(_("You no longer have that tenant. Nothing was changed."))  # type: ignore[attr-defined]
                 return self.get_response(request)
         request.caller = caller  # type: ignore[attr-defined]
         with scope.tenant(caller.tenant_id):
-            return self.get_response(request)
+            response = self.get_response(request)
+        if response.status_code == 404 and (tenant := _linked_tenant(request, caller)):
+            choose_tenant(request, tenant.id)
+            messages.info(request, _("You are now in %(tenant)s, where this page is.") % {"tenant": tenant})
+            return HttpResponseRedirect(request.get_full_path())
+        return response
 
     def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
         if isinstance(error, Unauthenticated):
@@ -74,6 +86,25 @@ class TenantMiddleware:
         if isinstance(error, Refused):
             return render(request, "tenants/refused.html", {"reason": str(error)}, status=error.status)
         return _unavailable(error) if isinstance(error, database.OUTAGES) else None
+
+
+def _linked_tenant(request: HttpRequest, caller: Caller) -> Tenant | None:
+    """The other tenant of this person's that has the row which a followed link names."""
+    # Not for a script's request: a page left open in the tenant before would switch back to it.
+    followed = request.method == "GET" and "text/html" in request.headers.get("Accept", "")
+    if not (followed and request.resolver_match and (named := _row_id.search(request.path))):
+        return None
+    tenants = {each.tenant_id: each.tenant for each in access.memberships(request.user) if not each.tenant.suspended}
+    tenants.pop(caller.tenant_id, None)
+    if not tenants:
+        return None
+    first, *rest = (
+        model.objects.filter(pk=named[0], tenant_id__in=tenants).order_by().values_list("tenant_id", flat=True)
+        for model in apps.get_models()
+        if issubclass(model, Scoped) and isinstance(model._meta.pk, UUIDField)
+    )
+    with scope.everywhere():
+        return next((tenants[each] for each in first.union(*rest)), None)
 
 
 def _unavailable(error: Exception) -> HttpResponse:

@@ -6,6 +6,8 @@ from django.conf import settings
 from django.core.serializers.json import DjangoJSONEncoder
 from django.core.validators import MinValueValidator
 from django.db import models
+from django.utils import timezone
+from django.utils.translation import gettext_lazy as _
 
 from tenants import addresses, scope
 
@@ -13,34 +15,48 @@ from tenants import addresses, scope
 class Role(models.TextChoices):
     """In rising order: each may do what those before it may."""
 
-    VIEWER = "viewer"
-    OPERATOR = "operator"
-    APPROVER = "approver"
-    ADMIN = "admin"
+    VIEWER = "viewer", _("Viewer")
+    OPERATOR = "operator", _("Operator")
+    APPROVER = "approver", _("Approver")
+    ADMIN = "admin", _("Admin")
+
+
+ROLE_POWERS: dict[str, Any] = {
+    Role.VIEWER: _("Viewers read runs and artifacts."),
+    Role.OPERATOR: _("Operators start and control runs."),
+    Role.APPROVER: _("Approvers start and control runs, and decide approvals."),
+    Role.ADMIN: _("Admins do everything, and manage agents, budgets, members and keys."),
+}
 
 
 class Tenant(models.Model):
     id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
-    slug = models.SlugField(unique=True)
-    name = models.CharField(max_length=100, blank=True)
+    slug = models.SlugField(_("slug"), unique=True)
+    name = models.CharField(_("name"), max_length=100, blank=True)
     suspended = models.BooleanField(
-        default=False, help_text="Its people and keys are refused, and its runs wait. Nothing is deleted."
+        _("suspended"),
+        default=False,
+        help_text=_("Its people and keys are refused, and its runs wait. Nothing is deleted."),
     )
     concurrency = models.PositiveIntegerField(
+        _("concurrency"),
         default=5000,
         validators=[MinValueValidator(1)],
-        help_text="The most runs being worked on, and the most model calls in flight, at one time. The rest queue.",
+        help_text=_("The most runs being worked on, and the most model calls in flight, at one time. The rest queue."),
     )
     allowed_networks = models.CharField(
+        _("allowed networks"),
         max_length=1000,
         blank=True,
         validators=[addresses.validate_networks],
-        help_text="Private addresses that its providers, tools and webhooks may use, such as 10.0.0.5, 127.0.0.0/8.",
+        help_text=_("Private addresses that its providers, tools and webhooks may use, such as 10.0.0.5, 127.0.0.0/8."),
     )
-    created_at = models.DateTimeField(auto_now_add=True)
+    created_at = models.DateTimeField(_("created at"), auto_now_add=True)
 
     class Meta:
         ordering = ["slug"]
+        verbose_name = _("tenant")
+        verbose_name_plural = _("tenants")
 
     def __str__(self) -> str:
         return self.name or self.slug
@@ -134,27 +150,34 @@ class Owned(Scoped):
 
 
 class Member(Owned):
-    user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="+")
-    role = models.CharField(max_length=10, choices=Role)
-    email = models.EmailField(blank=True, help_text="Where this tenant's notices go. Empty for the account's address.")
+    user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="+", verbose_name=_("user"))
+    role = models.CharField(_("role"), max_length=10, choices=Role)
+    email = models.EmailField(
+        _("email"), blank=True, help_text=_("Where this tenant's notices go. Empty for the account's address.")
+    )
 
     class Meta(Owned.Meta):
         constraints = [models.UniqueConstraint(fields=["tenant", "user"], name="member_once")]
+        verbose_name = _("member")
+        verbose_name_plural = _("members")
 
     def __str__(self) -> str:
         return self.user.get_username()
 
 
 class ApiKey(Owned):
-    member = models.ForeignKey(Member, models.CASCADE, related_name="keys")
-    name = models.CharField(max_length=100, blank=True, help_text="What the key is for.")
-    role = models.CharField(max_length=10, choices=Role, help_text="A key never does more than its member may.")
+    member = models.ForeignKey(Member, models.CASCADE, related_name="keys", verbose_name=_("member"))
+    name = models.CharField(_("name"), max_length=100, blank=True, help_text=_("What the key is for."))
+    role = models.CharField(
+        _("role"), max_length=10, choices=Role, help_text=_("A key never does more than its member may.")
+    )
     prefix = models.CharField(max_length=12, editable=False)
     digest = models.CharField(max_length=64, unique=True, editable=False)
-    revoked_at = models.DateTimeField(null=True, editable=False)
+    revoked_at = models.DateTimeField(_("revoked at"), null=True, editable=False)
 
     class Meta(Owned.Meta):
-        verbose_name = "API key"
+        verbose_name = _("API key")
+        verbose_name_plural = _("API keys")
 
     def __str__(self) -> str:
         return f"{self.name} {self.prefix}…".strip()
@@ -163,14 +186,20 @@ class ApiKey(Owned):
 class Invitation(Owned):
     """A one-time link that makes its holder a member. Accepting it deletes the row."""
 
-    email = models.EmailField(blank=True, help_text="Who the link is for.")
-    role = models.CharField(max_length=10, choices=Role)
+    email = models.EmailField(_("email"), blank=True, help_text=_("Who the link is for."))
+    role = models.CharField(_("role"), max_length=10, choices=Role)
     digest = models.CharField(max_length=64, unique=True, editable=False)
-    expires_at = models.DateTimeField(editable=False)
-    invited_by = models.ForeignKey(Member, models.CASCADE, null=True, editable=False, related_name="+")
+    expires_at = models.DateTimeField(_("expires at"), editable=False)
+    invited_by = models.ForeignKey(
+        Member, models.CASCADE, null=True, editable=False, related_name="+", verbose_name=_("invited by")
+    )
+
+    class Meta(Owned.Meta):
+        verbose_name = _("invitation")
+        verbose_name_plural = _("invitations")
 
     def __str__(self) -> str:
-        return self.email or f"A new {self.role}"
+        return self.email or _("A new %(role)s") % {"role": self.get_role_display().lower()}
 
 
 class AppendOnlyQuerySet(ScopedQuerySet["AuditEntry"]):
@@ -184,16 +213,17 @@ class AppendOnlyQuerySet(ScopedQuerySet["AuditEntry"]):
 class AuditEntry(Owned):
     """Who did what, when and through which interface. It holds names, so that it outlives what it speaks of."""
 
-    actor = models.CharField(max_length=150)
-    via = models.CharField("interface", max_length=10)
-    action = models.CharField(max_length=50)
-    subject = models.CharField(max_length=200)
+    actor = models.CharField(_("actor"), max_length=150)
+    via = models.CharField(_("interface"), max_length=10)
+    action = models.CharField(_("action"), max_length=50)
+    subject = models.CharField(_("subject"), max_length=200)
     details = models.JSONField(default=dict, encoder=DjangoJSONEncoder)
 
     objects: ClassVar[ScopedManager[Self]] = ScopedManager(AppendOnlyQuerySet)
 
     class Meta(Owned.Meta):
-        verbose_name_plural = "audit log"
+        verbose_name = _("audit entry")
+        verbose_name_plural = _("audit log")
         indexes = [models.Index(fields=["tenant", "-created_at"], name="audit_newest")]
 
     def __str__(self) -> str:
@@ -204,6 +234,25 @@ class AuditEntry(Owned):
 
     def delete(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise TypeError("The audit log cannot be changed.")
+
+
+class Identity(models.Model):
+    """Someone at an OpenID Connect provider, who may sign in to one account."""
+
+    user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="+")
+    issuer = models.CharField(max_length=500)
+    subject = models.CharField(max_length=255)
+    label = models.CharField(max_length=150, help_text="What the provider called them. Only for showing.")
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["issuer", "subject"], name="identity_once")]
+
+
+class Strike(models.Model):
+    """One try, counted against one limit."""
+
+    key = models.CharField(max_length=64, db_index=True)
+    at = models.DateTimeField(default=timezone.now, db_index=True)
 
 
 class Job(Scoped):

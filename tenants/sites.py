@@ -3,27 +3,56 @@
 import re
 from typing import Any
 
+from django.conf import settings
 from django.contrib.admin.helpers import ACTION_CHECKBOX_NAME
-from django.contrib.auth.forms import AuthenticationForm as AnyActiveUser
-from django.core.exceptions import ValidationError
+from django.contrib.auth.views import PasswordChangeView
+from django.core.exceptions import NON_FIELD_ERRORS, ValidationError
 from django.http import Http404, HttpRequest, HttpResponse
+from django.http.response import HttpResponseBase
 from django.shortcuts import redirect
+from django.urls import reverse_lazy
+from django.utils.translation import gettext as _
 from unfold.admin import ModelAdmin
-from unfold.forms import AuthenticationForm
 from unfold.sites import UnfoldAdminSite
 
 from tenants.access import Caller
+from tenants.accounts import forms, guesses
 from tenants.models import Role
 
 
-class SignInForm(AuthenticationForm):
-    confirm_login_allowed = AnyActiveUser.confirm_login_allowed  # roles decide, not Django's staff flag
+class ChangePassword(PasswordChangeView):
+    form_class = forms.ChangePasswordForm
+    success_url = reverse_lazy("admin:password_change_done")
+
+    def get_form_kwargs(self) -> dict[str, Any]:
+        return super().get_form_kwargs() | {"request": self.request}
+
+    def form_valid(self, form: Any) -> HttpResponse:
+        response = super().form_valid(form)
+        guesses.know_browser(response, form.user.username)
+        return response
 
 
 class Site(UnfoldAdminSite):
+    login_template = "account/sign_in.html"
+
     def __init__(self, name: str) -> None:
         super().__init__(name)
-        self.login_form = SignInForm
+        self.login_form = forms.SignInForm
+
+    def each_context(self, request: HttpRequest) -> dict[str, Any]:
+        return super().each_context(request) | {"sso_provider": settings.OIDC_NAME}
+
+    def login(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
+        response = super().login(request, {"title": _("Sign in")})
+        if response.status_code == 302 and request.method == "POST":
+            guesses.know_browser(response, request.user.get_username())
+        if response.status_code == 200 and response.context_data["form"].has_error(NON_FIELD_ERRORS, forms.THROTTLED):
+            response.status_code = 429
+        return response
+
+    def password_change(self, request: HttpRequest, extra_context: Any = None) -> HttpResponseBase:
+        return ChangePassword.as_view(extra_context=self.each_context(request))(request)
 
     def has_permission(self, request: HttpRequest) -> bool:
         return request.user.is_active

@@ -9,6 +9,8 @@ from django import forms
 from django.conf import settings
 from django.db import models
 from django.utils.crypto import salted_hmac
+from django.utils.text import capfirst, format_lazy
+from django.utils.translation import gettext_lazy as _
 from unfold.widgets import UnfoldAdminPasswordWidget
 
 
@@ -38,9 +40,9 @@ class SealedField(models.TextField):
     """Holds only the sealed form, so a dump, a log line or a traceback has nothing to leak. Use `reveal` to read it."""
 
     def formfield(self, **options: Any) -> forms.Field:
-        advice = f"{self.help_text} Stored encrypted. Leave empty to keep the current one.".strip()
+        advice = format_lazy("{} {}", self.help_text, _("Stored encrypted. Leave empty to keep the current one."))
         widget = UnfoldAdminPasswordWidget(attrs={"autocomplete": "new-password"})
-        return forms.CharField(label=self.verbose_name.capitalize(), required=False, help_text=advice, widget=widget)
+        return forms.CharField(label=capfirst(self.verbose_name), required=False, help_text=advice, widget=widget)
 
     def save_form_data(self, instance: models.Model, data: Any) -> None:
         if data:

@@ -16,3 +16,21 @@ document.addEventListener("alpine:init", () => {
     },
   }));
 });
+
+// An icon is a ligature, whose text means nothing when it is read out. Unfold's controls that are only an icon keep it.
+for (const icon of document.querySelectorAll(".material-symbols-outlined:not([x-on\\:click], [title])")) {
+  const control = icon.closest("a, button, [x-on\\:click]");
+  if (control?.textContent.trim() !== icon.textContent.trim()) icon.ariaHidden = "true";
+}
+
+// These menus do not follow their buttons in the page, so Tab would not lead into them.
+document.addEventListener("click", (event) => {
+  const opener = event.target.closest("[data-opens]");
+  if (!opener || event.detail) return; // a click with a count came from a mouse
+  const menu = document.querySelector(opener.dataset.opens);
+  menu.onkeydown = ({ key }) => {
+    if (key === "Escape") opener.focus();
+  };
+  // Alpine shows a menu in the next frame.
+  requestAnimationFrame(() => requestAnimationFrame(() => menu.querySelector("a[href], button, [tabindex]")?.focus()));
+});

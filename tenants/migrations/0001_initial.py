@@ -3,6 +3,7 @@ import uuid
 import django.core.serializers.json
 import django.core.validators
 import django.db.models.deletion
+import django.utils.timezone
 from django.conf import settings
 from django.db import migrations, models
 
@@ -18,16 +19,25 @@ class Migration(migrations.Migration):
 
     operations = [
         migrations.CreateModel(
+            name="Strike",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("key", models.CharField(db_index=True, max_length=64)),
+                ("at", models.DateTimeField(db_index=True, default=django.utils.timezone.now)),
+            ],
+        ),
+        migrations.CreateModel(
             name="Tenant",
             fields=[
                 ("id", models.UUIDField(default=uuid.uuid4, editable=False, primary_key=True, serialize=False)),
-                ("slug", models.SlugField(unique=True)),
-                ("name", models.CharField(blank=True, max_length=100)),
+                ("slug", models.SlugField(unique=True, verbose_name="slug")),
+                ("name", models.CharField(blank=True, max_length=100, verbose_name="name")),
                 (
                     "suspended",
                     models.BooleanField(
                         default=False,
                         help_text="Its people and keys are refused, and its runs wait. Nothing is deleted.",
+                        verbose_name="suspended",
                     ),
                 ),
                 (
@@ -36,6 +46,7 @@ class Migration(migrations.Migration):
                         default=5000,
                         help_text="The most runs being worked on, and the most model calls in flight, at one time. The rest queue.",
                         validators=[django.core.validators.MinValueValidator(1)],
+                        verbose_name="concurrency",
                     ),
                 ),
                 (
@@ -45,11 +56,14 @@ class Migration(migrations.Migration):
                         help_text="Private addresses that its providers, tools and webhooks may use, such as 10.0.0.5, 127.0.0.0/8.",
                         max_length=1000,
                         validators=[tenants.addresses.validate_networks],
+                        verbose_name="allowed networks",
                     ),
                 ),
-                ("created_at", models.DateTimeField(auto_now_add=True)),
+                ("created_at", models.DateTimeField(auto_now_add=True, verbose_name="created at")),
             ],
             options={
+                "verbose_name": "tenant",
+                "verbose_name_plural": "tenants",
                 "ordering": ["slug"],
             },
         ),
@@ -68,6 +82,7 @@ class Migration(migrations.Migration):
                             ("admin", "Admin"),
                         ],
                         max_length=10,
+                        verbose_name="role",
                     ),
                 ),
                 (
@@ -76,12 +91,16 @@ class Migration(migrations.Migration):
                         blank=True,
                         help_text="Where this tenant's notices go. Empty for the account's address.",
                         max_length=254,
+                        verbose_name="email",
                     ),
                 ),
                 (
                     "user",
                     models.ForeignKey(
-                        on_delete=django.db.models.deletion.CASCADE, related_name="+", to=settings.AUTH_USER_MODEL
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to=settings.AUTH_USER_MODEL,
+                        verbose_name="user",
                     ),
                 ),
                 (
@@ -95,6 +114,8 @@ class Migration(migrations.Migration):
                 ),
             ],
             options={
+                "verbose_name": "member",
+                "verbose_name_plural": "members",
                 "abstract": False,
                 "base_manager_name": "objects",
             },
@@ -130,7 +151,12 @@ class Migration(migrations.Migration):
             fields=[
                 ("id", models.UUIDField(default=uuid.uuid4, editable=False, primary_key=True, serialize=False)),
                 ("created_at", models.DateTimeField(auto_now_add=True)),
-                ("email", models.EmailField(blank=True, help_text="Who the link is for.", max_length=254)),
+                (
+                    "email",
+                    models.EmailField(
+                        blank=True, help_text="Who the link is for.", max_length=254, verbose_name="email"
+                    ),
+                ),
                 (
                     "role",
                     models.CharField(
@@ -141,10 +167,11 @@ class Migration(migrations.Migration):
                             ("admin", "Admin"),
                         ],
                         max_length=10,
+                        verbose_name="role",
                     ),
                 ),
                 ("digest", models.CharField(editable=False, max_length=64, unique=True)),
-                ("expires_at", models.DateTimeField(editable=False)),
+                ("expires_at", models.DateTimeField(editable=False, verbose_name="expires at")),
                 (
                     "invited_by",
                     models.ForeignKey(
@@ -153,6 +180,7 @@ class Migration(migrations.Migration):
                         on_delete=django.db.models.deletion.CASCADE,
                         related_name="+",
                         to="tenants.member",
+                        verbose_name="invited by",
                     ),
                 ),
                 (
@@ -166,6 +194,8 @@ class Migration(migrations.Migration):
                 ),
             ],
             options={
+                "verbose_name": "invitation",
+                "verbose_name_plural": "invitations",
                 "abstract": False,
                 "base_manager_name": "objects",
             },
@@ -175,10 +205,10 @@ class Migration(migrations.Migration):
             fields=[
                 ("id", models.UUIDField(default=uuid.uuid4, editable=False, primary_key=True, serialize=False)),
                 ("created_at", models.DateTimeField(auto_now_add=True)),
-                ("actor", models.CharField(max_length=150)),
+                ("actor", models.CharField(max_length=150, verbose_name="actor")),
                 ("via", models.CharField(max_length=10, verbose_name="interface")),
-                ("action", models.CharField(max_length=50)),
-                ("subject", models.CharField(max_length=200)),
+                ("action", models.CharField(max_length=50, verbose_name="action")),
+                ("subject", models.CharField(max_length=200, verbose_name="subject")),
                 ("details", models.JSONField(default=dict, encoder=django.core.serializers.json.DjangoJSONEncoder)),
                 (
                     "tenant",
@@ -191,6 +221,7 @@ class Migration(migrations.Migration):
                 ),
             ],
             options={
+                "verbose_name": "audit entry",
                 "verbose_name_plural": "audit log",
                 "abstract": False,
                 "base_manager_name": "objects",
@@ -201,7 +232,10 @@ class Migration(migrations.Migration):
             fields=[
                 ("id", models.UUIDField(default=uuid.uuid4, editable=False, primary_key=True, serialize=False)),
                 ("created_at", models.DateTimeField(auto_now_add=True)),
-                ("name", models.CharField(blank=True, help_text="What the key is for.", max_length=100)),
+                (
+                    "name",
+                    models.CharField(blank=True, help_text="What the key is for.", max_length=100, verbose_name="name"),
+                ),
                 (
                     "role",
                     models.CharField(
@@ -213,15 +247,19 @@ class Migration(migrations.Migration):
                         ],
                         help_text="A key never does more than its member may.",
                         max_length=10,
+                        verbose_name="role",
                     ),
                 ),
                 ("prefix", models.CharField(editable=False, max_length=12)),
                 ("digest", models.CharField(editable=False, max_length=64, unique=True)),
-                ("revoked_at", models.DateTimeField(editable=False, null=True)),
+                ("revoked_at", models.DateTimeField(editable=False, null=True, verbose_name="revoked at")),
                 (
                     "member",
                     models.ForeignKey(
-                        on_delete=django.db.models.deletion.CASCADE, related_name="keys", to="tenants.member"
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="keys",
+                        to="tenants.member",
+                        verbose_name="member",
                     ),
                 ),
                 (
@@ -236,8 +274,30 @@ class Migration(migrations.Migration):
             ],
             options={
                 "verbose_name": "API key",
+                "verbose_name_plural": "API keys",
                 "abstract": False,
                 "base_manager_name": "objects",
+            },
+        ),
+        migrations.CreateModel(
+            name="Identity",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("issuer", models.CharField(max_length=500)),
+                ("subject", models.CharField(max_length=255)),
+                (
+                    "label",
+                    models.CharField(help_text="What the provider called them. Only for showing.", max_length=150),
+                ),
+                (
+                    "user",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="+", to=settings.AUTH_USER_MODEL
+                    ),
+                ),
+            ],
+            options={
+                "constraints": [models.UniqueConstraint(fields=("issuer", "subject"), name="identity_once")],
             },
         ),
         migrations.AddConstraint(

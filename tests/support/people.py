@@ -5,6 +5,7 @@ from functools import cached_property
 
 import httpx2
 from django.conf import settings
+from django.contrib.auth import get_user
 from django.contrib.auth.models import User
 from django.test import Client as DjangoClient
 
@@ -66,3 +67,18 @@ class Team:
 
 def owner_session(url):
     return Session(url, User.objects.create_superuser(f"owner-{secrets.token_hex(4)}"))
+
+
+class Visitor(DjangoClient):
+    """A browser for the tests' own Django, whose settings a test may change. Each has an address of its own."""
+
+    def __init__(self, address=None, **options):
+        super().__init__(REMOTE_ADDR=address or f"fd00:{secrets.token_hex(2)}:{secrets.token_hex(2)}::1", **options)
+
+    def sign_in(self, name, password):
+        return self.post("/admin/login/", {"username": name, "password": password, "next": "/"})
+
+    @property
+    def name(self):
+        """Who is signed in."""
+        return get_user(self).get_username()

@@ -1,0 +1,1 @@
+"""A person's own account, which belongs to no tenant: signing in, passwords and single sign-on."""

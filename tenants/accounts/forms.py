@@ -1,0 +1,112 @@
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from django import forms
+from django.contrib.auth import forms as auth
+from django.contrib.auth.models import User
+from django.http import HttpRequest
+from django.utils.translation import gettext_lazy as _
+from unfold.forms import AdminOwnPasswordChangeForm
+
+from tenants.accounts import actions, guesses
+from tenants.errors import TooMany
+
+THROTTLED = "throttled"
+EMAIL_ADVICE = _("A link to reset your password goes here. Use an address that only you can read.")
+
+
+@contextmanager
+def _guessing(request: HttpRequest, name: str) -> Iterator[None]:
+    try:
+        with guesses.counted(request, name):
+            yield
+    except TooMany as refusal:
+        raise forms.ValidationError(str(refusal), code=THROTTLED) from None
+
+
+class SignInForm(auth.AuthenticationForm):
+    """Not the admin's own form: roles decide who may enter, and Django's staff flag does not."""
+
+    error_messages = {**auth.AuthenticationForm.error_messages, "invalid_login": _("Wrong username or password.")}
+    request: HttpRequest
+
+    def clean(self) -> dict[str, Any]:
+        if self.errors:
+            return self.cleaned_data
+        with _guessing(self.request, self.cleaned_data["username"]):
+            return super().clean()
+
+
+class ChangePasswordForm(AdminOwnPasswordChangeForm):
+    def __init__(self, request: HttpRequest, **options: Any) -> None:
+        self.request = request
+        super().__init__(**options)
+
+    def clean_old_password(self) -> str:
+        with _guessing(self.request, self.user.username):
+            return super().clean_old_password()
+
+    def save(self, commit: bool = True) -> User:
+        actions.set_password(self.user, self.cleaned_data["new_password1"], "changed")
+        return self.user
+
+
+class ResetForm(auth.SetPasswordForm):
+    def save(self, commit: bool = True) -> User:
+        actions.set_password(self.user, self.cleaned_data["new_password1"], "reset")
+        return self.user
+
+
+class ForgottenForm(forms.Form):
+    name = forms.CharField(
+        label=_("Username or email"),
+        max_length=254,
+        widget=forms.TextInput({"autofocus": True, "autocomplete": "username", "autocapitalize": "none"}),
+    )
+
+
+class ConfirmForm(forms.Form):
+    """For a change that would let someone back in later. An unattended session must not be enough to make one."""
+
+    password = forms.CharField(
+        label=_("Your password"), strip=False, widget=forms.PasswordInput({"autocomplete": "current-password"})
+    )
+
+    def __init__(self, request: HttpRequest, *args: Any, **options: Any) -> None:
+        self.request = request
+        super().__init__(*args, **options)
+
+    def clean_password(self) -> None:
+        with _guessing(self.request, self.request.user.get_username()):
+            if not self.request.user.check_password(self.cleaned_data["password"]):
+                raise forms.ValidationError(_("That is not your password."))
+
+
+class EmailForm(ConfirmForm):
+    email = forms.EmailField(label=_("Email"), required=False, max_length=254, help_text=EMAIL_ADVICE)
+    field_order = ["email", "password"]
+
+
+class JoinForm(auth.UserCreationForm):
+    """The address is never filled in from the invitation, since whoever wrote that could then reset the password."""
+
+    class Meta(auth.UserCreationForm.Meta):
+        fields = ["username", "email"]
+        labels = {"email": _("Email (optional)")}
+        help_texts = {"email": EMAIL_ADVICE}
+
+
+class NameForm(forms.ModelForm):
+    """For an account with no password, which only single sign-on opens."""
+
+    clean_username = auth.UserCreationForm.clean_username
+
+    class Meta:
+        model = User
+        fields = ["username"]
+        field_classes = {"username": auth.UsernameField}
+
+    def save(self, commit: bool = True) -> User:
+        self.instance.set_unusable_password()
+        return super().save(commit)

@@ -1,0 +1,157 @@
+"""The client's side of OpenID Connect's code flow, with the one provider that the platform owner has named."""
+
+import hashlib
+import logging
+import secrets
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, TypedDict
+from urllib.parse import quote_plus
+
+import httpx2
+import jwt
+import pydantic
+from django.conf import settings
+from django.core.cache import cache
+from django.utils.crypto import constant_time_compare
+from django.utils.http import urlsafe_base64_encode
+from django.utils.translation import gettext as _
+
+from tenants import links
+from tenants.errors import Unavailable
+from tenants.text import clean
+
+log = logging.getLogger(__name__)
+ALGORITHMS = ["RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512", "EdDSA"]
+TIMEOUT_SECONDS = 5
+CLOCK_SKEW_SECONDS = 60
+DISCOVERY_SECONDS = 300
+LIFE_SECONDS = 600
+
+
+class Provider(pydantic.BaseModel):
+    issuer: str
+    authorization_endpoint: pydantic.HttpUrl
+    token_endpoint: pydantic.HttpUrl
+    jwks_uri: pydantic.HttpUrl
+    token_endpoint_auth_methods_supported: list[str] = ["client_secret_basic"]
+
+
+class Flow(TypedDict):
+    """What the session keeps while the person is at the provider."""
+
+    state: str
+    nonce: str
+    verifier: str
+    until: float
+
+
+class Proof(TypedDict):
+    """Who the provider says that the person is."""
+
+    issuer: str
+    subject: str
+    label: str
+    email: str  # empty unless the provider has verified it
+    until: float
+
+
+@contextmanager
+def _asking() -> Iterator[httpx2.Client]:
+    try:
+        with httpx2.Client(timeout=TIMEOUT_SECONDS) as client:
+            yield client
+    except (httpx2.HTTPError, jwt.PyJWTError, ValueError) as error:
+        log.warning("Single sign-on with %s failed: %s", settings.OIDC_ISSUER, error)
+        raise Unavailable(_("Single sign-on failed. The platform owner can find the cause in the log.")) from None
+
+
+def _object(response: httpx2.Response) -> dict[str, Any]:
+    if not (response.is_success and isinstance(body := response.json(), dict)):
+        raise ValueError(f"{response.url} answered HTTP {response.status_code}: {response.text[:200]!r}")
+    return body
+
+
+def _provider(client: httpx2.Client) -> Provider:
+    address = f"{settings.OIDC_ISSUER}/.well-known/openid-configuration"
+    if (provider := cache.get(address)) is None:
+        provider = Provider.model_validate(_object(client.get(address)))
+        if provider.issuer.rstrip("/") != settings.OIDC_ISSUER:
+            raise ValueError(f"It calls itself {provider.issuer!r}. Set TUTTI_OIDC_ISSUER to that.")
+        cache.set(address, provider, DISCOVERY_SECONDS)
+    return provider
+
+
+def begin() -> tuple[Flow, str]:
+    """A new flow, and the address at the provider to send the person to."""
+    state, nonce, verifier = (secrets.token_urlsafe(32) for _each in range(3))
+    query = {
+        "response_type": "code",
+        "scope": "openid profile email",
+        "client_id": settings.OIDC_CLIENT_ID,
+        "redirect_uri": links.to("sso-return"),
+        "state": state,
+        "nonce": nonce,
+        "code_challenge": urlsafe_base64_encode(hashlib.sha256(verifier.encode()).digest()),
+        "code_challenge_method": "S256",
+    }
+    with _asking() as client:
+        address = httpx2.URL(str(_provider(client).authorization_endpoint)).copy_merge_params(query)
+    return Flow(state=state, nonce=nonce, verifier=verifier, until=time.time() + LIFE_SECONDS), str(address)
+
+
+def finish(flow: Flow, code: str) -> Proof:
+    with _asking() as client:
+        provider = _provider(client)
+        token = _redeem(client, provider, code, flow["verifier"])
+        # Fetched each time, so that a provider may change its keys whenever it likes.
+        keys = jwt.PyJWKSet.from_dict(_object(client.get(str(provider.jwks_uri))))
+        claims = _verified(token, keys, provider.issuer, flow["nonce"])
+    email = clean(str(claims.get("email") or ""))
+    return Proof(
+        issuer=claims["iss"],
+        subject=claims["sub"],
+        label=clean(str(claims.get("preferred_username") or email or claims["sub"]))[:150],
+        email=email if claims.get("email_verified") is True and len(email) <= 254 else "",
+        until=time.time() + LIFE_SECONDS,
+    )
+
+
+def _redeem(client: httpx2.Client, provider: Provider, code: str, verifier: str) -> str:
+    name, secret = settings.OIDC_CLIENT_ID, settings.OIDC_CLIENT_SECRET
+    form = {
+        "grant_type": "authorization_code",
+        "code": code,
+        "code_verifier": verifier,
+        "redirect_uri": links.to("sso-return"),
+    }
+    if secret and "client_secret_basic" in provider.token_endpoint_auth_methods_supported:
+        client_auth = {"auth": (quote_plus(name), quote_plus(secret))}
+    else:
+        client_auth = {}
+        form |= {"client_id": name} | ({"client_secret": secret} if secret else {})
+    return _object(client.post(str(provider.token_endpoint), data=form, **client_auth)).get("id_token", "")
+
+
+def _verified(token: str, keys: jwt.PyJWKSet, issuer: str, nonce: str) -> Mapping[str, Any]:
+    named = jwt.get_unverified_header(token).get("kid")
+    key = next((each for each in keys if each.public_key_use != "enc" and named in (None, each.key_id)), None)
+    if key is None:
+        raise ValueError(f"It does not publish the key {named!r}, which signed the token.")
+    claims = jwt.decode(
+        token,
+        key,
+        ALGORITHMS,
+        options={"require": ["exp", "iat", "sub", "nonce"]},
+        audience=settings.OIDC_CLIENT_ID,
+        issuer=issuer,
+        leeway=CLOCK_SKEW_SECONDS,
+    )
+    if claims.get("azp", settings.OIDC_CLIENT_ID) != settings.OIDC_CLIENT_ID:
+        raise ValueError("The token was issued to another client.")
+    if not constant_time_compare(claims["nonce"], nonce):
+        raise ValueError("The token's nonce is not the one that was sent.")
+    if not 0 < len(claims["sub"]) <= 255 or claims["sub"] != clean(claims["sub"]):
+        raise ValueError("The token's subject is not text of 1 to 255 characters.")
+    return claims

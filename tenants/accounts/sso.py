@@ -1,0 +1,86 @@
+"""The pages of single sign-on. An identity opens only the account that it was linked to, whatever its email."""
+
+import logging
+import time
+
+from django.conf import settings
+from django.contrib.auth import login
+from django.contrib.auth.models import User
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.urls import reverse
+from django.utils.crypto import constant_time_compare
+from django.utils.http import url_has_allowed_host_and_scheme
+from django.utils.translation import gettext as _
+from django.views.decorators.cache import never_cache
+from django.views.decorators.http import require_GET
+
+from tenants.accounts import actions, guesses, oidc
+from tenants.errors import Conflict, Forbidden, Refused
+from tenants.models import Identity
+from tenants.sites import site
+
+log = logging.getLogger(__name__)
+FLOW, NEXT, PROOF = "sso_flow", "sso_next", "sso_proof"
+
+
+def unlinked_proof(request: HttpRequest) -> oidc.Proof | None:
+    """An identity that this browser has just proved, and that opens no account yet."""
+    proof = request.session.get(PROOF)
+    return proof if proof and time.time() < proof["until"] else None
+
+
+def link(request: HttpRequest, user: User, proof: oidc.Proof) -> None:
+    actions.link(user, proof["issuer"], proof["subject"], proof["label"])
+    del request.session[PROOF]
+
+
+@never_cache
+@require_GET  # a form could not lead there: the content security policy keeps forms, and their redirects, on this site
+def leave(request: HttpRequest) -> HttpResponse:
+    if not settings.OIDC_ISSUER:
+        raise Http404
+    request.session[FLOW], address = oidc.begin()
+    wanted = request.GET.get("next", "")
+    is_ours = wanted.startswith("/") and url_has_allowed_host_and_scheme(wanted, None)
+    request.session[NEXT] = wanted if is_ours else reverse("home")
+    return redirect(address)
+
+
+@never_cache
+@require_GET
+def come_back(request: HttpRequest) -> HttpResponse:
+    proof = oidc.finish(_flow(request), request.GET["code"])
+    wanted = request.session.pop(NEXT)
+    user = User.objects.filter(
+        pk__in=Identity.objects.filter(issuer=proof["issuer"], subject=proof["subject"]).values("user")
+    ).first()
+    if user is None:
+        request.session.cycle_key()  # the session now holds something worth stealing
+        request.session[PROOF] = proof
+        if request.user.is_authenticated:
+            return redirect("account")
+        if wanted.startswith(reverse("join", args=["-"]).removesuffix("-/")):
+            return redirect(wanted)
+        context = site.each_context(request) | {"title": _("No account yet"), "proof": proof}
+        return render(request, "account/stranger.html", context, status=403)
+    if request.user.is_authenticated and request.user != user:
+        raise Conflict(_("That identity already signs in to another account."))
+    if not user.is_active:
+        raise Forbidden(_("This account is deactivated. Ask the platform owner."))
+    login(request, user)
+    response = redirect(wanted)
+    guesses.know_browser(response, user.username)
+    return response
+
+
+def _flow(request: HttpRequest) -> oidc.Flow:
+    flow = request.session.get(FLOW)
+    if not (flow and time.time() < flow["until"] and constant_time_compare(flow["state"], request.GET.get("state"))):
+        raise Refused(_("This sign-in has expired, or was begun in another browser. Start again."))
+    del request.session[FLOW]
+    if not request.GET.get("code"):
+        said = [request.GET.get(name, "")[:200] for name in ("error", "error_description")]
+        log.warning("Single sign-on with %s was refused: %r", settings.OIDC_ISSUER, said)
+        raise Forbidden(_("%(provider)s did not sign you in.") % {"provider": settings.OIDC_NAME})
+    return flow

@@ -1,0 +1,141 @@
+"""Single sign-on, between the tests' own Django and a provider on loopback."""
+
+import secrets
+
+import httpx2
+import pytest
+from django.contrib.auth.models import User
+
+from tenants import access, actions
+from tenants.errors import Conflict
+from tenants.models import Identity, Invitation
+from tests.support.identity import IdentityProvider, new_key
+from tests.support.people import Visitor, owner_session
+
+PASSWORD = "quiet-harbour-lantern"
+
+
+@pytest.fixture
+def provider(settings, site):
+    settings.PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
+    with IdentityProvider() as provider:
+        for name, value in provider.settings.items():
+            setattr(settings, name, value)
+        yield provider
+
+
+@pytest.fixture
+def linked(team, provider):
+    Identity.objects.create(user=team.admin.user, issuer=provider.url, subject="linked")
+    provider.sign_in_as("linked")
+    return team.admin.user
+
+
+def way_back(visitor, next="/"):
+    return httpx2.get(visitor.get("/sso/", {"next": next}).url, verify=False).headers["Location"]
+
+
+def through_provider(visitor, next="/"):
+    return visitor.get(way_back(visitor, next))
+
+
+def test_a_newcomer_needs_an_invitation(team, provider):
+    name, visitor = f"new-{secrets.token_hex(4)}", Visitor()
+    provider.sign_in_as("new", preferred_username=name, email="new@acme.example", email_verified=False)
+    assert "Continue with Acme ID" in visitor.get("/admin/login/").text
+    assert "no account here is linked" in through_provider(visitor).text
+    assert not User.objects.filter(username=name).exists()
+
+    with team.scope():
+        page = httpx2.URL(actions.invite(access.system(team.tenant.id), Invitation(role="approver"))).path
+    assert through_provider(visitor, page).url == page
+    assert "already exists" in visitor.post(page, {"username": team.admin.user.username}).text
+    assert name in visitor.get(page).text
+    visitor.post(page, {"username": name})
+    user = User.objects.get(username=visitor.name)
+    assert (user.username, user.email, user.has_usable_password()) == (name, "", False)
+    assert [(each.tenant, each.role) for each in access.memberships(user)] == [(team.tenant, "approver")]
+
+    provider.sign_in_as("new", preferred_username="renamed")
+    later = Visitor()
+    assert (through_provider(later, "/inbox/").url, later.name) == ("/inbox/", name)
+    assert through_provider(Visitor(), "//elsewhere.example/").url == "/"
+
+    with team.scope():
+        access.memberships(user)[0].delete()
+        with pytest.raises(Conflict):
+            actions.member_for_key(access.command_line(team.tenant.id), name, "admin")
+    assert later.get("/").status_code == 403
+
+
+@pytest.mark.once
+def test_an_account_is_linked_by_its_password_and_never_by_its_email(site, team, provider):
+    user, visitor = team.admin.user, Visitor()
+    user.email = f"{user.username}@acme.example"
+    user.set_password(PASSWORD)
+    user.save()
+    provider.sign_in_as("old", preferred_username=user.username, email=user.email, email_verified=True)
+    assert (through_provider(visitor).status_code, visitor.name) == (403, "")
+
+    visitor.sign_in(user.username, PASSWORD)
+    visitor.post("/account/", {"change": "link", "password": "wrong"})
+    assert through_provider(Visitor()).status_code == 403
+    visitor.post("/account/", {"change": "link", "password": PASSWORD})
+    assert through_provider(Visitor()).status_code == 302
+
+    colleague = Visitor()
+    colleague.force_login(team.person("viewer").user)
+    assert through_provider(colleague).status_code == 409
+    owner_session(site.url).post(
+        "/admin/auth/user/", data={"action": "unlink", "_selected_action": user.pk, "index": 0}
+    )
+    assert through_provider(Visitor()).status_code == 403
+
+
+@pytest.mark.once
+def test_a_bad_token_signs_nobody_in(provider, linked, caplog):
+    for wrong, cause in [
+        ({"nonce": "another"}, "nonce"),
+        ({"nonce": None}, "nonce"),
+        ({"aud": "another"}, "Audience"),
+        ({"aud": ["tutti", "another"], "azp": "another"}, "another client"),
+        ({"iss": f"{provider.url}/another"}, "issuer"),
+        ({"exp": 1}, "expired"),
+        ({"sub": "linked\0"}, "subject"),
+        ({"signed_with": (new_key(), "RS256")}, "Signature"),
+        ({"signed_with": (None, "none")}, "alg"),
+        ({"signed_with": ("a shared secret" * 4, "HS256")}, "alg"),
+    ]:
+        provider.sign_in_as("linked", **wrong)
+        caplog.clear()
+        visitor = Visitor()
+        assert (through_provider(visitor).status_code, visitor.name) == (503, ""), wrong
+        assert cause in caplog.text
+
+
+@pytest.mark.once
+def test_an_answer_counts_once_and_only_in_the_browser_that_asked(provider, linked):
+    asker, other = Visitor(), Visitor()
+    answer = way_back(asker)
+    assert other.get(answer).status_code == 400
+    own_state = httpx2.URL(way_back(other)).params["state"]
+    assert other.get(answer).status_code == 400
+    stolen_code = httpx2.URL(way_back(Visitor())).copy_set_param("state", own_state)
+    assert (other.get(str(stolen_code)).status_code, other.name) == (503, "")
+    assert [asker.get(answer).status_code for _ in range(2)] == [302, 400]
+
+
+@pytest.mark.once
+def test_who_else_is_turned_away(provider, linked, settings, caplog):
+    provider.key = new_key()
+    provider.sign_in_as("linked")
+    assert through_provider(Visitor()).status_code == 302  # a change of keys is no reason
+    User.objects.filter(pk=linked.pk).update(is_active=False)
+    assert "deactivated" in through_provider(Visitor()).text
+    Identity.objects.filter(user=linked).update(issuer="https://earlier.example")
+    assert "no account here is linked" in through_provider(Visitor()).text
+    settings.OIDC_CLIENT_SECRET = "mistyped"
+    assert through_provider(Visitor()).status_code == 503
+    assert "invalid_client" in caplog.text
+    provider.sign_in_as(None)
+    assert "Acme ID did not sign you in" in through_provider(Visitor()).text
