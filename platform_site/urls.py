@@ -15,6 +15,7 @@ APPS_WITH_ROUTES = (
     "teams",
     "orchestration",
     "orchestration.integrations",
+    "orchestration.registry",
     "orchestration.telemetry",
     "agents.knowledge",
     "agents.tools",
