@@ -1,14 +1,15 @@
 """What waiting runs cost the others: `python -m benchmarks.waiting`.
 
-It starts an installation and measures it twice: first with no run waiting, then with many parked at their gates in
-the same tenant. Each of those has finished one task with a long result, so that holding it in memory would show. The
-model answers at once, so the times are the platform's own.
+It starts two installations. One has many runs parked at their gates, each with a long result, so that holding them in
+memory would show. The other has none. They are timed in turns, since a machine's own speed drifts by more than the
+difference in question. The model answers at once, so the times are the platform's own.
 """
 
 import argparse
 import statistics
 import tempfile
 import time
+from collections import defaultdict
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
@@ -24,6 +25,7 @@ from tests.support.services import Postgres, Redis
 RESULT = "".join(f"Finding {number} concerns item {number * 7919 % 10_007}. " for number in range(600))
 CALLERS = 8
 IDLE_SECONDS = 5
+TURNS = 20
 GATED = [task("report"), task("send", "report", approval=True)]
 SET_UP = """
 from datetime import timedelta
@@ -78,12 +80,14 @@ def cpu_seconds(processes: list[psutil.Process]) -> float:
     return sum(sum(process.cpu_times()[:2]) for process in processes)
 
 
-def measure(site: Installation, api: Client, probes: int) -> dict[str, str]:
-    alone = [seconds_for_a_run(api) * 1000 for _ in range(probes)]
+def runs_a_second(api: Client, runs: int) -> float:
     began = time.perf_counter()
     with ThreadPoolExecutor(CALLERS) as callers:
-        list(callers.map(seconds_for_a_run, [api] * probes * 2))
-    rate = probes * 2 / (time.perf_counter() - began)
+        list(callers.map(seconds_for_a_run, [api] * runs))
+    return runs / (time.perf_counter() - began)
+
+
+def describe(site: Installation, alone: list[float], rates: list[float]) -> dict[str, str]:
     workers = site.workers(busy=True) + site.workers(busy=False)
     before = cpu_seconds(workers)
     time.sleep(IDLE_SECONDS)
@@ -96,29 +100,34 @@ def measure(site: Installation, api: Client, probes: int) -> dict[str, str]:
         "Workers' CPU when idle, % of a core": f"{idle * 100:.1f}",
         "A two-task run, median ms": f"{statistics.median(alone):.0f}",
         "A two-task run, 95th percentile ms": f"{statistics.quantiles(alone, n=20, method='inclusive')[-1]:.0f}",
-        f"Two-task runs a second, {CALLERS} callers": f"{rate:.0f}",
+        f"Two-task runs a second, {CALLERS} callers": f"{statistics.median(rates):.0f}",
     }
 
 
 def compare(database: str, runs: int, probes: int) -> None:
     model = ScriptedModel()
     model.script("do report", RESULT)
-    with installed(database, model) as site:
-        api = site.client()
-        for run in park(api, model, min(runs, 200)):  # so that both measurements are of warm processes
-            api.control(run, "cancel")
-        before = measure(site, api, probes)
+    with installed(database, model) as empty, installed(database, model) as full:
+        clients = {site: site.client() for site in (empty, full)}
+        for api in clients.values():  # so that both are warm
+            for run in park(api, model, min(runs, 200)):
+                api.control(run, "cancel")
+        api = clients[full]
         oldest = park(api, model, runs)[0]
-        after = measure(site, api, probes)
+        alone, rates = defaultdict(list), defaultdict(list)
+        for site in [empty, full, full, empty] * (TURNS // 2):
+            alone[site] += [seconds_for_a_run(clients[site]) * 1000 for _ in range(probes)]
+            rates[site].append(runs_a_second(clients[site], 4 * probes))
+        without, beside = (describe(site, alone[site], rates[site]) for site in clients)
         [gate] = api.get("approvals/", params={"run": oldest["id"]}).json()["results"]
         began = time.perf_counter()
         api.post(f"approvals/{gate['id']}/decision/", json={"decision": "approve"}).raise_for_status()
         assert api.wait(oldest)["status"] == "succeeded"
         resumed = time.perf_counter() - began
     model.close()
-    print(f"\n| {database} | Before | After |\n|---|---|---|")
-    for name in before:
-        print(f"| {name} | {before[name]} | {after[name]} |")
+    print(f"\n| {database} | With none | With many |\n|---|---|---|")
+    for name in without:
+        print(f"| {name} | {without[name]} | {beside[name]} |")
     print(f"\nThe waiting runs' results come to {runs * len(RESULT) / 1e6:.0f} MB.")
     print(f"The oldest ended {resumed * 1000:.0f} ms after its approval was sent.")
 
@@ -126,7 +135,7 @@ def compare(database: str, runs: int, probes: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=10_000, help="How many wait.")
-    parser.add_argument("--probes", type=int, default=200, help="How many other runs are timed, each time.")
+    parser.add_argument("--probes", type=int, default=15, help="How many other runs are timed alone, in each turn.")
     parser.add_argument("--database", choices=["sqlite", "postgresql"], action="append", help="Default: both.")
     options = parser.parse_args()
     if options.runs < 1 or options.probes < 2:

@@ -25,6 +25,8 @@ TEMPERATURE = 0.3
 PROSE: dict[str, Any] = {"dry_multiplier": 0.8, "dry_base": 1.75, "dry_allowed_length": 4, "frequency_penalty": 0.05}
 # Free whitespace lets a small model pad for ever. `lenient` skips keywords that a grammar cannot express.
 JSON_LAYOUT = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": ", "lenient": True}
+# A small model that starts a list tends to count on for ever. One that may be this long is held to a few entries.
+GENEROUS, SHORT = 20, 3
 Q4K_BLOCK = 256
 
 
@@ -113,8 +115,9 @@ class Engine:
 
 def _request(chat: Chat) -> ChatCompletionRequest:
     schema = chat.reply_schema()
-    # JSON has to repeat its keys, and a quotation its source, so they get no penalty for repeating.
-    style = _grammar(schema) if schema is not None else {} if chat.quotes else PROSE
+    # JSON has to repeat its keys, code its names and a quotation its source, so they get no penalty for repeating.
+    exact = chat.quotes or any("```" in message.text for message in chat.messages)
+    style = _grammar(schema) if schema is not None else {} if exact else PROSE
     return ChatCompletionRequest(
         model="default",
         messages=[message.plain() for message in chat.messages],
@@ -129,4 +132,11 @@ def _request(chat: Chat) -> ChatCompletionRequest:
 
 
 def _grammar(schema: dict[str, Any]) -> dict[str, Any]:
-    return {"grammar_type": "json_schema", "grammar": json.dumps({**schema, "x-guidance": JSON_LAYOUT})}
+    shortened = json.loads(json.dumps(schema), object_hook=_shorten)
+    return {"grammar_type": "json_schema", "grammar": json.dumps({**shortened, "x-guidance": JSON_LAYOUT})}
+
+
+def _shorten(part: dict[str, Any]) -> dict[str, Any]:
+    if part.get("type") == "array" and part.get("maxItems", 0) >= GENEROUS:
+        return part | {"maxItems": max(SHORT, part.get("minItems", 0))}
+    return part
