@@ -1,36 +1,95 @@
 """The `openai` client, with a short way to the one call that is made thousands of times."""
 
+import asyncio
+from collections.abc import AsyncGenerator
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
+import aiohttp
 import httpx2
 import openai
+import orjson
 from openai._models import FinalRequestOptions
+from openai._streaming import SSEDecoder
+
+from tenants import outbound
+
+LARGEST_CHUNK = 8_000_000  # bytes
+LONGEST_ERROR = 2**20
+DRAIN_SECONDS = 0.05
 
 
 class Client(openai.AsyncOpenAI):
     """Its own methods work out the same address and headers for every call, which is most of what a call costs."""
 
-    @cached_property
-    def _chat(self) -> httpx2.Request:
-        request = self._build_request(FinalRequestOptions(method="post", url="/chat/completions", content=b"{}"))
-        del request.headers["content-length"]
-        return request
+    def __init__(self, allowed_networks: str | None, **options: Any) -> None:
+        self._transport = outbound.Transport(allowed_networks)
+        super().__init__(http_client=httpx2.AsyncClient(transport=self._transport, trust_env=False), **options)
 
-    async def stream_chat(self, body: bytes) -> openai.AsyncStream[object]:
-        """The chunks of a chat completion, as plain dicts. It raises what `chat.completions.create` would."""
-        chat = self._chat
-        headers = [*chat.headers.raw, (b"Content-Length", b"%d" % len(body))]
-        content = httpx2.ByteStream(body)
-        request = httpx2.Request("POST", chat.url, headers=headers, stream=content, extensions=chat.extensions)
+    @cached_property
+    def _chat(self) -> outbound.Route:
+        request = self._build_request(FinalRequestOptions(method="post", url="/chat/completions", content=b"{}"))
+        for name in "content-length", "accept-encoding":  # the transport's, as it unpacks these replies
+            request.headers.pop(name, None)
+        return self._transport.route(request, unpack=True)
+
+    async def open_chat(self, body: bytes) -> aiohttp.ClientResponse:
+        """Raises what `chat.completions.create` would. The caller reads the reply with `chunks`, and releases it."""
+        request = self._chat.request
         try:
-            response = await self._client.send(request, stream=True)
-            if not response.is_success:
-                await response.aread()
-                raise self._make_status_error_from_response(response)
+            reply = await self._transport.send(self._chat, body)
+            if 200 <= reply.status < 300:
+                return reply
+            async with reply:
+                said = await _whole(reply, LONGEST_ERROR)
         except httpx2.HTTPError as error:
             raise openai.APIConnectionError(request=request) from error
-        return openai.AsyncStream(cast_to=object, response=response, client=self)
+        headers = [pair for pair in reply.raw_headers if pair[0].lower() != b"content-encoding"]
+        response = httpx2.Response(reply.status, headers=headers, content=said, request=request)
+        raise self._make_status_error_from_response(response)
+
+    async def chunks(self, reply: aiohttp.ClientResponse) -> AsyncGenerator[Any]:
+        """As plain dicts. A server that cannot stream gives one."""
+        unparsed = 0
+
+        async def pieces() -> AsyncGenerator[bytes]:
+            nonlocal unparsed
+            async for piece in outbound.pieces(reply):
+                if (unparsed := unparsed + len(piece)) > LARGEST_CHUNK:
+                    raise ValueError("it is too large")
+                yield piece
+
+        try:
+            if reply.headers.get("content-type", "").startswith("application/json"):
+                yield orjson.loads(b"".join([piece async for piece in pieces()]))
+                return
+            async for event in SSEDecoder().aiter_bytes(pieces()):
+                unparsed = 0
+                if event.data.startswith("[DONE]"):
+                    await _drain(reply)
+                    return
+                if error := (chunk := event.json()).get("error"):
+                    raise openai.APIError("The stream reported an error.", self._chat.request, body=error)
+                yield chunk
+        except httpx2.HTTPError as error:
+            raise openai.APIConnectionError(request=self._chat.request) from error
+
+
+async def _drain(reply: aiohttp.ClientResponse) -> None:
+    """Only a body that was read to its end leaves the connection fit for the next call."""
+    if not reply.content.is_eof():
+        with suppress(TimeoutError, httpx2.HTTPError):
+            await asyncio.wait_for(_whole(reply, LONGEST_ERROR), DRAIN_SECONDS)
+
+
+async def _whole(reply: aiohttp.ClientResponse, limit: int) -> bytes:
+    found = bytearray()
+    async for piece in outbound.pieces(reply):
+        found += piece
+        if len(found) > limit:
+            break
+    return bytes(found)
 
 
 class TenantClient(Client):

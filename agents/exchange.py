@@ -3,11 +3,13 @@
 import asyncio
 import re
 import time
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
+from contextlib import aclosing
 from dataclasses import replace
 from typing import Any
 from uuid import UUID
 
+import aiohttp
 import openai
 import orjson
 
@@ -55,8 +57,8 @@ async def send(
     try:
         stream, sent = await _open(tenant_id, demand, body, attempt, OPTIONAL | TOOLS if tools_optional else OPTIONAL)
         chargeable = True
-        async with stream:
-            await _read(stream, reply, grant)
+        async with stream, aclosing(providers.client(demand.endpoint).chunks(stream)) as chunks:
+            await _read(chunks, reply, grant)
         result = reply.reply()
     except asyncio.CancelledError:  # a server that has not answered yet is at work on the prompt all the same
         chargeable = True
@@ -77,7 +79,7 @@ async def send(
 
 async def _open(
     tenant_id: UUID, demand: Demand, body: dict[str, Any], attempt: Attempt, optional: dict[str, str]
-) -> tuple[openai.AsyncStream[object], dict[str, Any]]:
+) -> tuple[aiohttp.ClientResponse, dict[str, Any]]:
     """Send the request, again without any parameter that the server turns out to refuse. Also gives what was sent."""
     key, grant = (tenant_id, demand.endpoint, demand.model), attempt.grant
     refused = known = _refused.get(key, frozenset())
@@ -92,7 +94,7 @@ async def _open(
             sent = {name: value for name, value in sent.items() if name not in left_out}
         try:
             attempt.request = orjson.dumps(sent)
-            stream = await providers.client(demand.endpoint).stream_chat(attempt.request)
+            stream = await providers.client(demand.endpoint).open_chat(attempt.request)
         except (openai.BadRequestError, openai.UnprocessableEntityError) as error:
             complaint = f"{error.param} {providers.said_by(error)}"
             if cap and caps.is_too_large(complaint):
@@ -112,17 +114,9 @@ async def _open(
             return stream, sent
 
 
-async def _read(stream: openai.AsyncStream[object], reply: Collector, grant: Grant | None) -> None:
+async def _read(chunks: AsyncIterator[Any], reply: Collector, grant: Grant | None) -> None:
     """The stream is cut at the reservation, since some servers refuse a cap and others ignore it."""
-    if stream.response.headers.get("content-type", "").startswith("application/json"):  # it cannot stream
-        whole = bytearray()
-        async for piece in stream.response.aiter_bytes():
-            whole += piece
-            if len(whole) > 2 * MAX_REPLY_BYTES:
-                raise ValueError("it is too large")
-        reply.add(orjson.loads(whole))
-        return
-    async for chunk in stream:
+    async for chunk in chunks:
         reply.add(chunk)
         if reply.size > MAX_REPLY_BYTES or (
             grant and not reply.finish_reason and reply.guessed_tokens > grant.output_tokens

@@ -38,9 +38,9 @@ def key_of(endpoint: Endpoint) -> str:
 def connect(endpoint: Endpoint) -> Client:
     """A client for the caller to close."""
     return (Client if endpoint.identity == PLATFORM else TenantClient)(
+        endpoint.allowed_networks,
         base_url=endpoint.base_url,
         api_key=key_of(endpoint),
-        http_client=outbound.client(endpoint.allowed_networks),
         max_retries=0,  # the engine retries, and stores each attempt
         timeout=httpx2.Timeout(None, connect=30),  # the task's own time-out bounds the rest
     )

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from uuid import UUID
 
 from django.conf import settings
+from django.db.models import Exists
 
 from agents.errors import Failure
 from agents.models import PLATFORM, Budget, PlatformPrice, Provider
@@ -11,6 +12,7 @@ from agents.prices import SetPrice
 from tenants import scope
 from tenants.actions import DEFAULT_TENANT
 from tenants.models import Tenant
+from tenants.prepared import Among, Query
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,12 +41,12 @@ def platform(prices: dict[str, SetPrice] | None = None) -> Endpoint:
     )
 
 
-def of_provider(provider: Provider, tenant: Tenant) -> Endpoint:
+def of_provider(provider: Provider, allowed_networks: str) -> Endpoint:
     same = ("name", "base_url", "model", "concurrency", "embedding_model", "context_window")
     return Endpoint(
         identity=provider.id,
         sealed_key=provider.api_key,
-        allowed_networks=tenant.allowed_networks,
+        allowed_networks=allowed_networks,
         prices={rates.model: SetPrice.of(rates) for rates in provider.prices.all()},
         **{name: getattr(provider, name) for name in same},
     )
@@ -70,14 +72,21 @@ class Supply:
         return next((each for each in choices if each and each.embedding_model), None)
 
 
+_grant = Budget.objects.filter(kind=Budget.Kind.PLATFORM, target=None)
+_has = {"granted": _grant, "priced": PlatformPrice.objects.all(), "providers": Provider.objects.all()}
+_tenants = Tenant.objects.filter(Among("pk")).annotate(**{name: Exists(rows) for name, rows in _has.items()})
+_outline = Query(_tenants.values_list("slug", "concurrency", "allowed_networks", *_has))
+
+
 def load(tenant_id: UUID) -> Supply:
-    tenant, endpoints = Tenant.objects.get(pk=tenant_id), {}
+    endpoints = {}
     with scope.tenant(tenant_id):
-        if tenant.slug == DEFAULT_TENANT or Budget.objects.filter(kind=Budget.Kind.PLATFORM, target=None).exists():
-            prices = {rates.model: SetPrice.of(rates) for rates in PlatformPrice.objects.all()}
+        [(slug, concurrency, networks, granted, priced, providers)] = _outline([tenant_id])
+        if slug == DEFAULT_TENANT or granted:
+            prices = {rates.model: SetPrice.of(rates) for rates in PlatformPrice.objects.all()} if priced else {}
             endpoints[""] = endpoints[PLATFORM] = platform(prices)
-        for provider in Provider.objects.prefetch_related("prices"):
-            endpoints[provider.name] = of_provider(provider, tenant)
+        for provider in Provider.objects.prefetch_related("prices") if providers else ():
+            endpoints[provider.name] = of_provider(provider, networks)
             if provider.is_default:
                 endpoints[""] = endpoints[provider.name]
-    return Supply(tenant.concurrency, endpoints)
+    return Supply(concurrency, endpoints)

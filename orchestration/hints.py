@@ -1,22 +1,27 @@
-"""Messages over the channel layer that cut a poll short. Losing every one makes the system slower, not wrong."""
+"""Messages that cut a poll short. Losing every one makes the system slower, not wrong."""
 
 import asyncio
 import logging
 from collections.abc import AsyncIterator, Callable, Iterable
-from contextlib import asynccontextmanager
+from contextlib import ExitStack, asynccontextmanager
 from typing import Any
 from uuid import UUID
 
 from channels.layers import get_channel_layer
 from django.conf import settings
 
+from orchestration import pipes
+
 log = logging.getLogger(__name__)
 
 SHIFTS = "shifts"  # there is a run to claim, or those named were signalled
 WATCHERS = "watchers"  # the runs named have new events
-POLL_SECONDS = 0.5 if settings.CHANNEL_LAYERS else 0.03
+# Pipes reach no other machine, and a database server may be shared with some.
+POLL_SECONDS = 0.1 if settings.DATABASE_URL and not settings.CHANNEL_LAYERS else 0.5
 GATHER_SECONDS = 0.04  # how long news that nobody is blocked on may wait for company
 REDIS_TIMEOUT = 2
+
+OnHint = Callable[[list[UUID] | None], None]  # None if the hint could not name its runs
 
 
 class _Outbox:
@@ -42,6 +47,10 @@ class _Outbox:
             if self.timer:
                 self.timer.cancel()
             pending, self.pending, self.timer = self.pending, {}, None
+            if self.layer is None:
+                for group in pending:
+                    pipes.poke(group)
+                continue
             try:
                 async with asyncio.timeout(REDIS_TIMEOUT):
                     for group, runs in pending.items():
@@ -58,12 +67,14 @@ _outbox: _Outbox | None = None
 
 
 def send(group: str, runs: Iterable[UUID] = (), *, urgent: bool = True) -> None:
-    """From any thread, without blocking. Does nothing in a process that is not `connected`."""
+    """From any thread, without blocking. Only a process that is `connected` reaches Redis."""
     if outbox := _outbox:
         outbox.loop.call_soon_threadsafe(outbox.add, group, runs, urgent)
+    elif not settings.CHANNEL_LAYERS:
+        pipes.poke(group)
 
 
-async def _listen(layer: Any, group: str, on_hint: Callable[[list[UUID]], None]) -> None:
+async def _listen(layer: Any, group: str, on_hint: OnHint) -> None:
     while True:
         try:
             channel = await layer.new_channel()
@@ -76,18 +87,23 @@ async def _listen(layer: Any, group: str, on_hint: Callable[[list[UUID]], None])
 
 
 @asynccontextmanager
-async def connected(group: str, on_hint: Callable[[list[UUID]], None]) -> AsyncIterator[None]:
+async def connected(group: str, on_hint: OnHint) -> AsyncIterator[None]:
     """Send this process's hints, and hear those of one group."""
     global _outbox
     layer = get_channel_layer()
-    if layer is None:
-        yield
-        return
-    _outbox = _Outbox(layer)
-    tasks = [asyncio.create_task(_outbox.publish()), asyncio.create_task(_listen(layer, group, on_hint))]
-    try:
-        yield
-    finally:
-        _outbox = None
-        for task in tasks:
-            task.cancel()
+    with ExitStack() as stack:
+        if layer:
+            stack.callback(asyncio.create_task(_listen(layer, group, on_hint)).cancel)
+        else:
+            try:
+                stack.enter_context(pipes.listening(group, lambda: on_hint(None)))
+            except OSError as error:
+                log.warning("Runs will start late, as %s cannot hold a named pipe: %s", pipes.FOLDER, error.strerror)
+        if first := _outbox is None:
+            _outbox = _Outbox(layer)
+            stack.callback(asyncio.create_task(_outbox.publish()).cancel)
+        try:
+            yield
+        finally:
+            if first:
+                _outbox = None

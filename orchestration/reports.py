@@ -13,6 +13,7 @@ from agents.models import Call
 from orchestration.errors import NoSuchRun
 from orchestration.models import ENDED, Run, Status, Task, TaskStatus
 from tenants import database, scope
+from tenants.prepared import Among, Query
 
 
 class Usage(TypedDict):
@@ -50,14 +51,18 @@ class RunReport(TypedDict):
 
 _RUN_COLUMNS = [name for name in RunReport.__annotations__ if name not in ("usage", "tasks")]
 _OPTIONAL: tuple[Literal["route", "preset", "output", "error"], ...] = ("route", "preset", "output", "error")
+_runs = Query(Run.objects.filter(Among("pk")).values_list("plan", *_RUN_COLUMNS))
+_listed = Task.objects.filter(Among("run_id")).exclude(name__contains="/")
+_tasks = Query(_listed.values_list("run_id", "name", "status", "output", "error"))
+_calls = Call.objects.filter(Among("run_id")).values_list("run_id")
+_totals = Query(_calls.annotate(Sum("input_tokens"), Sum("output_tokens"), Sum("cost"), Count("pk"), Count("cost")))
 
 
 def of_runs(ids: Sequence[UUID]) -> dict[UUID, RunReport]:
     # The run first: if it has ended, the tasks read after it are final too.
-    rows = list(Run.objects.filter(pk__in=ids).values(*_RUN_COLUMNS, "plan"))
+    rows = [dict(zip(("plan", *_RUN_COLUMNS), values, strict=True)) for values in _runs(ids)]
     tasks: dict[UUID, dict[str, list[str]]] = defaultdict(dict)
-    listed = Task.objects.filter(run__in=ids).exclude(name__contains="/")
-    for run_id, name, *outcome in listed.values_list("run_id", "name", "status", "output", "error"):
+    for run_id, name, *outcome in _tasks(ids):
         tasks[run_id][name] = outcome
     usage = _usage(ids)
     reports: dict[UUID, Any] = {}
@@ -87,15 +92,9 @@ def _task(task: dict[str, Any], status: Any, output: str, error: str) -> TaskRep
 
 
 def _usage(ids: Sequence[UUID]) -> dict[UUID | None, Usage]:
-    calls = Call.objects.filter(run_id__in=ids).values("run_id")
-    totals = calls.annotate(
-        sent=Sum("input_tokens"), received=Sum("output_tokens"), paid=Sum("cost"), unpriced=Count("pk") - Count("cost")
-    )
     return {
-        run_id: Usage(input_tokens=sent, output_tokens=received, cost=None if unpriced else float(paid))
-        for run_id, sent, received, paid, unpriced in totals.values_list(
-            "run_id", "sent", "received", "paid", "unpriced"
-        )
+        run_id: Usage(input_tokens=sent, output_tokens=received, cost=float(paid) if priced == calls else None)
+        for run_id, sent, received, paid, calls, priced in _totals(ids)
     }
 
 

@@ -27,6 +27,7 @@ class Watcher:
         self._waits: dict[UUID, dict[asyncio.Future[sql.Mark], Condition]] = {}
         self._changed: set[UUID] = set()
         self._nudged = asyncio.Event()
+        self._unnamed = False  # any of them may have changed
         self._closing = False
 
     def close(self) -> None:
@@ -50,26 +51,32 @@ class Watcher:
             if not waits:
                 del self._waits[run_id]
 
-    def _look_at(self, runs: Iterable[UUID]) -> None:
-        self._changed.update(run for run in runs if run in self._waits)
-        if self._changed:
+    def _look_at(self, runs: Iterable[UUID] | None) -> None:
+        self._unnamed = self._unnamed or runs is None
+        self._changed.update(run for run in runs or () if run in self._waits)
+        if self._changed or (self._unnamed and self._waits):
             self._nudged.set()
 
     async def _serve(self) -> None:
-        sweep_at = 0.0
+        swept_at = 0.0
+
+        def sweep_at() -> float:  # with very many watched, sweeps must not take up the database thread
+            return swept_at + max(0 if self._unnamed else hints.POLL_SECONDS, len(self._waits) / 10_000)
+
         while True:
             with suppress(TimeoutError):
-                async with asyncio.timeout(sweep_at - time.monotonic() if self._waits else None):
+                async with asyncio.timeout(sweep_at() - time.monotonic() if self._waits else None):
                     await self._nudged.wait()
             self._nudged.clear()
-            began = time.monotonic()
-            runs, self._changed = set(self._waits) if began >= sweep_at else self._changed, set()
+            runs, self._changed = self._changed, set()
+            if sweeping := time.monotonic() >= sweep_at():
+                runs, self._unnamed = set(self._waits), False
             try:
                 await self._check(runs)
             except Exception as error:
                 log.debug("Could not read the watched runs: %s", error)
-            if began >= sweep_at:  # with very many watched, sweeps must not take up the database thread
-                sweep_at = time.monotonic() + max(hints.POLL_SECONDS, len(runs) / 10_000)
+            if sweeping:
+                swept_at = time.monotonic()
 
     async def _check(self, runs: set[UUID]) -> None:
         marks = await database.shared.call(sql.marks, runs) if runs else {}
@@ -81,13 +88,10 @@ class Watcher:
                     database.settle(future, marks[run_id])
 
     @asynccontextmanager
-    async def running(self, *, with_hints: bool = True) -> AsyncIterator[None]:
+    async def running(self) -> AsyncIterator[None]:
         serving = asyncio.create_task(self._serve())
         try:
-            if with_hints:
-                async with hints.connected(hints.WATCHERS, self._look_at):
-                    yield
-            else:
+            async with hints.connected(hints.WATCHERS, self._look_at):
                 yield
         finally:
             serving.cancel()

@@ -11,21 +11,29 @@ import sys
 import threading
 import time
 from contextlib import suppress
+from functools import partial
 
 ORPHAN_SECONDS = 15
 
 
-def _stop_with_supervisor() -> None:
-    os.read(0, 1)
-    os.kill(os.getpid(), signal.SIGTERM)
+def _stop_with_supervisor(lifeline: int, leader: bool) -> None:
+    os.read(lifeline, 1)
+    if leader:
+        os.kill(os.getpid(), signal.SIGTERM)
     time.sleep(ORPHAN_SECONDS)
     os.killpg(0, signal.SIGKILL)
+
+
+def _watch(lifeline: int, leader: bool) -> None:
+    threading.Thread(target=_stop_with_supervisor, args=(lifeline, leader), daemon=True).start()
 
 
 if __name__ == "__main__":
     hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     with suppress(ValueError, OSError):  # every call in flight and every viewer is a socket
         resource.setrlimit(resource.RLIMIT_NOFILE, (min(hard_limit % 2**63, 2**16), hard_limit))
-    threading.Thread(target=_stop_with_supervisor, daemon=True).start()
+    _watch(0, leader=True)
+    # What it forks watches too, in case both of them are killed. multiprocessing closes standard input.
+    os.register_at_fork(after_in_child=partial(_watch, os.dup(0), leader=False))
     sys.argv = sys.argv[1:]
     runpy.run_module(sys.argv[0], run_name="__main__")

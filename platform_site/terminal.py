@@ -17,7 +17,7 @@ from rich.text import Text
 
 from approvals.contracts import Ballot
 from approvals.models import Approval
-from orchestration import watcher
+from orchestration import hints, watcher
 from orchestration.actions import deciding
 from orchestration.engine import leases
 from orchestration.engine.shifts import Shift
@@ -96,7 +96,8 @@ async def _watch(tenant_id: UUID, run_id: UUID, progress: Progress, meanwhile: M
             for event in page:
                 progress.show(event)
 
-    async with watcher.watcher.running(with_hints=False):
+    async with watcher.watcher.running():
+        hints.send(hints.SHIFTS)
         showing = asyncio.create_task(show())
         with progress.live:
             await meanwhile(showing)

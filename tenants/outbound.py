@@ -6,12 +6,14 @@ It runs on aiohttp because httpx2's own transport stalls the loop for seconds wi
 import socket
 import ssl
 from collections.abc import AsyncIterator
+from dataclasses import dataclass
 from functools import cache, lru_cache, partial
 from typing import Any
 from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
 import httpx2
+from multidict import CIMultiDict
 from yarl import URL
 
 from tenants import addresses
@@ -26,7 +28,7 @@ class AddressRefused(httpx2.ConnectError):
 
 def client(allowed_networks: str | None, **options: Any) -> httpx2.AsyncClient:
     """For an address that a tenant typed, pass the tenant's `allowed_networks`. None is for the platform's own."""
-    return httpx2.AsyncClient(transport=_Transport(allowed_networks), trust_env=False, **options)
+    return httpx2.AsyncClient(transport=Transport(allowed_networks), trust_env=False, **options)
 
 
 @cache
@@ -59,7 +61,15 @@ def _translated(error: Exception, request: httpx2.Request | None = None) -> http
     return httpx2.ReadError("The connection closed early, or the answer was not HTTP.", request=request)
 
 
-class _Transport(httpx2.AsyncBaseTransport):
+@dataclass(frozen=True, slots=True)
+class Route:
+    """A request but for its body, in aiohttp's terms. It can be sent any number of times."""
+
+    request: httpx2.Request
+    options: dict[str, Any]
+
+
+class Transport(httpx2.AsyncBaseTransport):
     def __init__(self, allowed_networks: str | None) -> None:
         self._allowed = allowed_networks
         self._session: aiohttp.ClientSession | None = None
@@ -67,30 +77,36 @@ class _Transport(httpx2.AsyncBaseTransport):
     def _open(self) -> aiohttp.ClientSession:
         factory = None if self._allowed is None else partial(_checked_socket, self._allowed)
         connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=IDLE_SECONDS, socket_factory=factory)
-        session = aiohttp.ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar(), auto_decompress=False)
+        session = aiohttp.ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar())
         # It would send a GET, PUT or DELETE again after a dropped connection. Only the caller knows if that is safe.
         session._retry_connection = False
         return session
 
-    async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
-        self._session = self._session or self._open()
+    def route(self, request: httpx2.Request, *, unpack: bool = False) -> Route:
         url, limits = request.url, request.extensions.get("timeout", {})
+        options = {
+            "url": URL(str(url), encoded=True),
+            "headers": CIMultiDict(pair for pair in request.headers.multi_items() if pair[0] != "transfer-encoding"),
+            "allow_redirects": False,
+            "auto_decompress": unpack,
+            # Through a proxy the policy would see only the proxy's address, so tenants' requests go direct.
+            "proxy": _proxy_for(url.scheme, url.host) if self._allowed is None else None,
+            "ssl": _tls() if url.scheme == "https" else True,
+            "timeout": aiohttp.ClientTimeout(connect=limits.get("connect"), sock_read=limits.get("read")),
+        }
+        return Route(request, options)
+
+    async def send(self, route: Route, body: bytes) -> aiohttp.ClientResponse:
+        self._session, request = self._session or self._open(), route.request
         try:
-            reply = await self._session.request(
-                request.method,
-                URL(str(url), encoded=True),
-                headers=[pair for pair in request.headers.multi_items() if pair[0] != "transfer-encoding"],
-                data=await request.aread() or None,
-                allow_redirects=False,
-                # Through a proxy the policy would see only the proxy's address, so tenants' requests go direct.
-                proxy=_proxy_for(url.scheme, url.host) if self._allowed is None else None,
-                ssl=_tls() if url.scheme == "https" else True,
-                timeout=aiohttp.ClientTimeout(connect=limits.get("connect"), sock_read=limits.get("read")),
-            )
+            return await self._session.request(request.method, data=body or None, **route.options)
         except (aiohttp.ClientError, TimeoutError) as error:
             if REFUSED in f"{error.__cause__}":
-                raise AddressRefused(f"{url.host} {REFUSED}", request=request) from None
+                raise AddressRefused(f"{request.url.host} {REFUSED}", request=request) from None
             raise _translated(error, request) from error
+
+    async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
+        reply = await self.send(self.route(request), await request.aread())
         return httpx2.Response(reply.status, headers=reply.raw_headers, stream=_Body(reply), request=request)
 
     async def aclose(self) -> None:
@@ -98,16 +114,20 @@ class _Transport(httpx2.AsyncBaseTransport):
             await self._session.close()
 
 
+async def pieces(reply: aiohttp.ClientResponse) -> AsyncIterator[bytes]:
+    try:
+        while piece := await reply.content.readany():
+            yield piece
+    except (aiohttp.ClientError, TimeoutError) as error:
+        raise _translated(error) from error
+
+
 class _Body(httpx2.AsyncByteStream):
     def __init__(self, reply: aiohttp.ClientResponse) -> None:
         self._reply = reply
 
-    async def __aiter__(self) -> AsyncIterator[bytes]:
-        try:
-            while piece := await self._reply.content.readany():
-                yield piece
-        except (aiohttp.ClientError, TimeoutError) as error:
-            raise _translated(error) from error
+    def __aiter__(self) -> AsyncIterator[bytes]:  # type: ignore[override]
+        return pieces(self._reply)
 
     async def aclose(self) -> None:
         self._reply.release()  # closes the connection unless the body was read to its end

@@ -10,6 +10,8 @@ from django.core.exceptions import FullResultSet
 from django.db import models
 
 _active: ContextVar[UUID | Literal["everywhere"] | None] = ContextVar("tenant", default=None)
+_by_key: ContextVar[bool | None] = ContextVar("by_key", default=None)
+LATER = object()  # stands for the tenant in a query that is compiled once for all of them
 
 
 class ScopeError(RuntimeError):
@@ -40,6 +42,16 @@ def everywhere() -> Iterator[None]:
         yield
 
 
+@contextmanager
+def named_later(by_key: bool) -> Iterator[None]:
+    """Queries compiled here have `LATER` among their parameters. One `by_key` keeps off the tenant's indexes."""
+    token = _by_key.set(by_key)
+    try:
+        yield
+    finally:
+        _by_key.reset(token)
+
+
 def active() -> UUID | None:
     """The active tenant's id, or None inside `everywhere()`."""
     value = _active.get()
@@ -65,6 +77,11 @@ class InScope(models.Func):
         if tenant_id is None:
             raise FullResultSet
         column, params = compiler.compile(self.get_source_expressions()[0])
-        # Or SQLite takes a tenant to have few rows, and reads them all rather than look up the fifty ids asked for.
-        test = f"likelihood({column} = %s, 0.05)" if connection.vendor == "sqlite" else f"{column} = %s"
-        return test, (*params, models.UUIDField().get_db_prep_value(tenant_id, connection))
+        test, by_key = f"{column} = %s", _by_key.get()
+        if by_key and not compiler.query.subquery:
+            # a kept plan that was made while the tenant had few rows would go on reading them all
+            test = f"({test}) IS TRUE"
+        elif connection.vendor == "sqlite":  # or it takes a tenant to have few rows, and reads them all to find fifty
+            test = f"likelihood({test}, 0.05)"
+        tenant = models.UUIDField().get_db_prep_value(tenant_id, connection) if by_key is None else LATER
+        return test, (*params, tenant)

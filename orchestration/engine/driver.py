@@ -12,6 +12,7 @@ from orchestration import events, transitions, workflows
 from orchestration.engine.branches import Branches, Sleep
 from orchestration.engine.slots import Slots
 from orchestration.engine.steps import Claimed, LiveRun
+from orchestration.journal.sql import Mark
 from orchestration.journal.writer import Journal
 from orchestration.journal.writes import Hold, Stale, Write
 from orchestration.merge import Ending
@@ -27,6 +28,7 @@ class Driver:
         row = claimed.row
         self._journal = journal
         self._hold = Hold(row.id, row.tenant_id, row.project_id, row.fence, row.crashes, self._on_broken)
+        self._hold.mark = Mark(row.status, row.seq, row.fence, row.signals, row.last_batch, budgeted=False)
         self._branches = Branches(self._on_idle)
         self._last_act: Callable[[Run], None] | None = None
         self.run = LiveRun(claimed, self._hold, self._branches, journal, slots)

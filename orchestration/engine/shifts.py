@@ -25,7 +25,7 @@ from orchestration.journal.writer import Journal
 from tenants import database
 
 log = logging.getLogger(__name__)
-REVIEW_SECONDS = 0.25  # how often held runs are checked for signals that no hint announced
+REVIEW_SECONDS = 0.5  # how often held runs are checked for signals that no hint announced
 EXPIRY_SECONDS = 1
 # A claim takes more runs while the loop turns quickly and fewer when it does not. What is left over waits in the
 # database, where another shift can take it, and a newcomer's run never queues behind it in this loop.
@@ -75,8 +75,10 @@ class Shift:
             self._lease.unanswered = 0
             await asyncio.sleep(leases.RENEW_SECONDS)
 
-    def _on_hint(self, signalled: list[UUID]) -> None:
-        if any(run in self._drivers for run in signalled):
+    def _on_hint(self, signalled: list[UUID] | None) -> None:
+        if signalled is None:  # a review reads every run that is held, so with many it must stay rare
+            self._review_at = min(self._review_at, time.monotonic() + len(self._drivers) / 10_000)
+        elif any(run in self._drivers for run in signalled):
             self._review_at = 0
         self._nudged.set()
 
@@ -95,12 +97,12 @@ class Shift:
                 return
         except database.OUTAGES as error:
             log.debug("Database: %s", error)
-            await asyncio.sleep(REVIEW_SECONDS)
+            await asyncio.sleep(REVIEW_SECONDS / 2)
         except Exception:
             log.exception("A shift's turn failed")
             await asyncio.sleep(1)
         with suppress(TimeoutError):
-            async with asyncio.timeout(min(hints.POLL_SECONDS, REVIEW_SECONDS)):
+            async with asyncio.timeout(min(hints.POLL_SECONDS, self._review_at - time.monotonic())):
                 await self._nudged.wait()
 
     async def _claim(self) -> bool:

@@ -33,6 +33,19 @@ class Batch:
         self.writes = writes
         self.number = number
         self.outcomes: list[Any] = []
+        self.marks: dict[UUID, sql.Mark] = {}  # where its runs stand once it has landed
+
+    def presuming(self) -> tuple[str, list[str]] | None:
+        """The statement that stores it if nobody else has touched its runs. None if it needs more than that."""
+        marks: dict[UUID, sql.Mark] = {}
+        for write in self.writes:
+            mark = write.hold.mark
+            if write.action or write.hold.broken or not mark or mark.budgeted or mark.status != Status.RUNNING:
+                return None
+            if mark.fence != write.hold.fence or marks.setdefault(write.hold.run_id, mark) != mark:
+                return None  # the run was lost, or lost and claimed again
+        self.outcomes = [True] * len(self.writes)
+        return sql.write_if_unchanged(marks, self._statements(self.writes, marks))
 
     @transaction.atomic
     def commit(self) -> list[Any]:
@@ -52,7 +65,7 @@ class Batch:
             for place, (write, outcome) in enumerate(zip(writes, self.outcomes, strict=True))
             if outcome is True or isinstance(outcome, Grant)
         ]
-        self._store([write for _, write in admitted], marks)
+        sql.write(self._statements([write for _, write in admitted], marks))
         for write, action in follow:
             self._on_row(write, action)
         for place, write in admitted:
@@ -60,8 +73,8 @@ class Batch:
                 self.outcomes[place] = self._on_row(write, write.action)
         return self.outcomes
 
-    @staticmethod
-    def _on_row(write: Write, action: Callable[[Run], Any]) -> Any:
+    def _on_row(self, write: Write, action: Callable[[Run], Any]) -> Any:
+        self.marks.pop(write.hold.run_id, None)
         with scope.tenant(write.hold.tenant_id):
             return action(Run.objects.defer("input", "output", "plan").get(pk=write.hold.run_id))
 
@@ -71,7 +84,7 @@ class Batch:
             return Stale()
         return write.hold.broken or not (write.unless_paused and mark.status == Status.PAUSED)
 
-    def _store(self, writes: list[Write], marks: dict[UUID, sql.Mark]) -> None:
+    def _statements(self, writes: list[Write], marks: dict[UUID, sql.Mark]) -> list[sql.Statement]:
         runs: dict[UUID, dict[str, Any]] = {}
         steps, late, events, calls = {}, {}, [], []
         for write in writes:
@@ -90,13 +103,12 @@ class Batch:
             calls += [{**owner, **call, "project_id": write.hold.project_id} for call in write.calls]
             if write.ending:
                 run.update(status=write.ending.status, output=write.ending.output, error=write.ending.error)
-        sql.write(
-            [
-                (sql.SAVE_TASKS, list(steps.values())),
-                (sql.SAVE_TRANSCRIPTS, list(late.values())),
-                (sql.ADD_EVENTS, events),
-                (sql.ADD_CALLS, calls),
-                (sql.ADVANCE_RUNS, [run for run in runs.values() if "status" not in run]),
-                (sql.END_RUNS, [run for run in runs.values() if "status" in run]),
-            ]
-        )
+        self.marks = {key: marks[key]._replace(seq=run["seq"], last_batch=self.number) for key, run in runs.items()}
+        return [
+            (sql.SAVE_TASKS, list(steps.values())),
+            (sql.SAVE_TRANSCRIPTS, list(late.values())),
+            (sql.ADD_EVENTS, events),
+            (sql.ADD_CALLS, calls),
+            (sql.ADVANCE_RUNS, [run for run in runs.values() if "status" not in run]),
+            (sql.END_RUNS, [run for run in runs.values() if "status" in run]),
+        ]

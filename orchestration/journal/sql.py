@@ -4,20 +4,22 @@ Rows travel as one JSON parameter, so a statement has the same text for one row 
 its plan, and no Python runs for each value. Nothing here is scoped: callers pass runs that they already hold.
 """
 
+import re
 from collections.abc import Collection, Sequence
 from functools import cache
+from itertools import count
 from typing import Any, NamedTuple
 from uuid import UUID
 
 import orjson
-import psycopg
 from django.db import connection, models
 
 from agents.models import Budget, Call
 from orchestration.models import Event, Run, Task
+from tenants import prepared
 from tenants.models import Tenant
+from tenants.prepared import POSTGRES
 
-POSTGRES = connection.vendor == "postgresql"
 NOW = "statement_timestamp()" if POSTGRES else "strftime('%%Y-%%m-%%d %%H:%%M:%%f', 'now')"
 RUN, TENANT = Run._meta.db_table, Tenant._meta.db_table
 
@@ -71,9 +73,10 @@ def _ids(runs: Collection[UUID]) -> str:
 
 def _update(columns: Sequence[str], *more: str) -> str:
     changes = ", ".join([*(f"{name} = given.{name}" for name in columns), *more])
+    # The last test is always true. It makes the planner expect few rows, and look each up while the table is small.
     return (
         f"UPDATE {RUN} SET {changes}, started_at = coalesce(started_at, {NOW}) "
-        f"FROM {_given(Run, ['id', *columns])} WHERE {RUN}.id = given.id"
+        f"FROM {_given(Run, ['id', *columns])} WHERE {RUN}.id = given.id AND given.seq = abs(given.seq)"
     )
 
 
@@ -87,29 +90,44 @@ END_RUNS = _update(["seq", "last_batch", "status", "output", "error"], f"ended_a
 
 @cache
 def _as_one(statements: tuple[str, ...]) -> str:
-    return "WITH " + ", ".join(f"s{number} AS ({sql})" for number, sql in enumerate(statements)) + " SELECT 1"
+    return ", ".join(f"s{number} AS ({sql})" for number, sql in enumerate(statements))
 
 
-def _execute(sql: str, *params: Any) -> list[Any]:
-    connection.ensure_connection()
-    if not POSTGRES:
-        with connection.cursor() as cursor:
-            return cursor.execute(sql, params).fetchall()
-    # Django's cursors send the text to be planned each time, which costs more than running these statements does.
-    raw = connection.connection
-    with connection.wrap_database_errors:
-        raw.prepare_threshold = 0
-        return psycopg.Cursor(raw).execute(sql, params).fetchall()
+def _filled(statements: Sequence[Statement]) -> dict[str, str]:
+    return {sql: orjson.dumps(rows, default=str).decode() for sql, rows in statements if rows}
 
 
 def write(statements: Sequence[Statement]) -> None:
     """Run those that have rows. No two may change the same row: PostgreSQL gets them as one, in one round trip."""
-    work = [(sql, orjson.dumps(rows, default=str).decode()) for sql, rows in statements if rows]
+    work = _filled(statements)
     if POSTGRES and work:
-        _execute(_as_one(tuple(sql for sql, _ in work)), *(rows for _, rows in work))
+        _execute(f"WITH {_as_one(tuple(work))} SELECT 1", *work.values())
     else:
-        for sql, rows in work:
+        for sql, rows in work.items():
             _execute(sql, rows)
+
+
+@cache
+def _if_unchanged(statements: tuple[str, ...]) -> str:
+    locked = _select_marks(lock=True)
+    plain = "bool_and(status = 'running' AND NOT budgeted) AND sum(seq + fence + last_batch) = %s::numeric"
+    writes = _as_one(statements).replace("%s::json", "(SELECT %s::json FROM unchanged)")
+    sql = f"WITH unchanged AS (SELECT 1 FROM ({locked}) run HAVING {plain}), {writes} SELECT 1 FROM unchanged"
+    numbers = count(1)
+    return re.sub("%s", lambda _: f"${next(numbers)}", sql)
+
+
+def write_if_unchanged(presumed: dict[UUID, Mark], statements: Sequence[Statement]) -> tuple[str, list[str]]:
+    """PostgreSQL only: a whole transaction as one statement, which gives a row if the runs stood as presumed.
+
+    One sum checks them all, as `seq` and `fence` only rise and `last_batch` is random.
+    """
+    work, total = _filled(statements), sum(mark.seq + mark.fence + mark.last_batch for mark in presumed.values())
+    return _if_unchanged(tuple(work)), [_ids(presumed), str(total), *work.values()]
+
+
+def _execute(sql: str, *params: Any) -> list[Any]:
+    return prepared.execute(sql, params)
 
 
 def _fetch(sql: str, *params: Any) -> dict[UUID, list[Any]]:
@@ -120,14 +138,17 @@ def _key(value: UUID) -> UUID | str:
     return value if POSTGRES else value.hex
 
 
-def marks(runs: Collection[UUID], *, lock: bool = False) -> dict[UUID, Mark]:
+@cache
+def _select_marks(lock: bool) -> str:
     """On SQLite a transaction already holds the only write lock."""
     locking = " ORDER BY id FOR NO KEY UPDATE" if lock and POSTGRES else ""
     budgets = f"EXISTS (SELECT 1 FROM {Budget._meta.db_table} WHERE tenant_id = run.tenant_id AND target"
     budgeted = f"{budgets} IS NULL) OR {budgets} IN (run.id, run.project_id))" if lock else "false"
-    columns = f"id, {', '.join(Mark._fields[:-1])}, {budgeted}"
-    found = _fetch(f"SELECT {columns} FROM {RUN} run WHERE {_BY_ID}{locking}", _ids(runs))
-    return {run: Mark(*values) for run, values in found.items()}
+    return f"SELECT id, {', '.join(Mark._fields[:-1])}, {budgeted} AS budgeted FROM {RUN} run WHERE {_BY_ID}{locking}"
+
+
+def marks(runs: Collection[UUID], *, lock: bool = False) -> dict[UUID, Mark]:
+    return {run: Mark(*values) for run, values in _fetch(_select_marks(lock), _ids(runs)).items()}
 
 
 def held(shift: UUID) -> dict[UUID, list[Any]]:
@@ -152,7 +173,7 @@ def room(tenant: UUID) -> int:
     return limit - held
 
 
-def claim(shift: UUID, tenant: UUID, count: int, crashes: int, only: UUID | None, *, fresh: bool) -> list[Run]:
+def claim(shift: UUID, tenant: UUID, most: int, crashes: int, only: UUID | None, *, fresh: bool) -> list[Run]:
     """Take a tenant's longest-due runs, of those with fewer crashes than given."""
     due = (
         f"SELECT id FROM {RUN} WHERE tenant_id = %s AND wake_at <= {NOW} AND crashes < %s "
@@ -164,4 +185,4 @@ def claim(shift: UUID, tenant: UUID, count: int, crashes: int, only: UUID | None
         "status = CASE WHEN status = 'paused' THEN status ELSE 'running' END "
         "WHERE id IN (SELECT id FROM due) RETURNING *"
     )
-    return list(Run.objects.raw(sql, [_key(tenant), crashes, *([_key(only)] if only else []), count, _key(shift)]))
+    return list(Run.objects.raw(sql, [_key(tenant), crashes, *([_key(only)] if only else []), most, _key(shift)]))

@@ -2,15 +2,17 @@
 
 import asyncio
 import logging
-import secrets
+import random
 import sqlite3
 from typing import Any
 
 from orchestration import hints
 from orchestration.journal.batches import Batch
+from orchestration.journal.express import Express
 from orchestration.journal.writes import Write
 from tenants import database
 from tenants.errors import Unavailable
+from tenants.prepared import POSTGRES
 
 log = logging.getLogger(__name__)
 LINGER_SECONDS = 0.005  # a result waits this long for the start that follows it, so that both share a commit
@@ -22,6 +24,7 @@ class Journal:
         self._pending: list[Write] = []
         self._due = asyncio.Event()
         self._timer: asyncio.TimerHandle | None = None
+        self._express = Express()
         self.empty = asyncio.Event()
         self.empty.set()
 
@@ -41,6 +44,12 @@ class Journal:
         return write.future
 
     async def serve(self) -> None:
+        try:
+            await self._serve()
+        finally:
+            await self._express.close()
+
+    async def _serve(self) -> None:
         while True:
             await self._due.wait()
             writes, self._pending = self._pending[:BATCH_LIMIT], self._pending[BATCH_LIMIT:]
@@ -55,8 +64,12 @@ class Journal:
                 self.empty.set()
 
     async def _commit(self, writes: list[Write]) -> None:
+        batch = Batch(writes, random.getrandbits(62) + 1)
         try:
-            outcomes = await self._through_outages(Batch(writes, secrets.randbits(62) + 1))
+            if POSTGRES and (statement := batch.presuming()) and await self._express.landed(*statement):
+                outcomes = batch.outcomes
+            else:
+                outcomes = await self._through_outages(batch)
         except Exception as error:
             if len(writes) > 1:  # halve, in order, until the bad write is alone and fails only its own run
                 await self._commit(writes[: len(writes) // 2])
@@ -65,6 +78,7 @@ class Journal:
             log.exception("A write for run %s was refused", writes[0].hold.run_id)
             outcomes = [error]
         for write, outcome in zip(writes, outcomes, strict=True):
+            write.hold.mark = None if isinstance(outcome, Exception) else batch.marks.get(write.hold.run_id)
             if not isinstance(outcome, Exception):
                 if write.future:
                     database.settle(write.future, outcome)

@@ -9,6 +9,7 @@ from uuid import UUID
 
 from agents.runtime import Demand
 from orchestration.events import Draft
+from orchestration.journal.sql import Mark
 from orchestration.merge import Ending
 from orchestration.models import Run, TaskStatus
 
@@ -28,6 +29,7 @@ class Hold:
     crashes: int
     on_broken: Callable[[Exception], None]
     broken: Exception | None = None  # once a write has failed, those after it must not land
+    mark: Mark | None = None  # where the run stood after the last commit, if that is known
 
 
 @dataclass(slots=True)

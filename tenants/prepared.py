@@ -1,0 +1,65 @@
+"""Queries on hot paths, compiled once. The ORM takes several times as long to write one as to run it."""
+
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import orjson
+import psycopg
+from django.db import connection, models
+
+from tenants import scope
+
+POSTGRES = connection.vendor == "postgresql"
+_KEYS = object()
+
+
+def execute(sql: str, params: Sequence[Any]) -> list[Any]:
+    """The rows as the driver gives them."""
+    connection.ensure_connection()
+    if not POSTGRES:
+        with connection.cursor() as cursor:
+            return cursor.execute(sql, params).fetchall()
+    # Django's cursors send the text to be planned each time, which costs more than running these statements does.
+    raw = connection.connection
+    with connection.wrap_database_errors:
+        raw.prepare_threshold = 0
+        return psycopg.Cursor(raw).execute(sql, params).fetchall()
+
+
+class Among(models.Func):
+    """True where a field holds one of the keys that its `Query` is called with."""
+
+    output_field = models.BooleanField()
+
+    def as_sql(self, compiler: Any, connection: Any, *args: Any, **kwargs: Any) -> tuple[str, Any]:
+        column = self.get_source_expressions()[0]
+        sql, params = compiler.compile(column)
+        if POSTGRES:
+            return f"{sql} = ANY(%s::{column.output_field.cast_db_type(connection)}[])", (*params, _KEYS)
+        return f"{sql} IN (SELECT value FROM json_each(%s))", (*params, _KEYS)
+
+
+class Query:
+    """The rows of a `values_list`, in whichever scope is active when it is called."""
+
+    def __init__(self, rows: models.QuerySet[Any, Any]) -> None:
+        self._query = rows.query
+        self._compiled: dict[bool, tuple[Any, str, Sequence[Any], Any]] = {}
+
+    def __call__(self, keys: Collection[Any] = ()) -> list[Sequence[Any]]:
+        tenant_id = scope.active()
+        if (everywhere := tenant_id is None) not in self._compiled:
+            self._compiled[everywhere] = self._compile(everywhere)
+        compiler, sql, params, converters = self._compiled[everywhere]
+        keys = [getattr(key, "hex", key) for key in keys]
+        listed = keys if POSTGRES else orjson.dumps(keys).decode()
+        own = tenant_id if POSTGRES else tenant_id and tenant_id.hex
+        rows = execute(sql, [listed if each is _KEYS else own if each is scope.LATER else each for each in params])
+        return list(compiler.apply_converters(rows, converters)) if converters else rows
+
+    def _compile(self, everywhere: bool) -> tuple[Any, str, Sequence[Any], Any]:
+        compiler: Any = self._query.clone().get_compiler(connection=connection)
+        by_key = any(isinstance(getattr(each, "lhs", None), Among) for each in self._query.where.children)
+        with scope.everywhere() if everywhere else scope.named_later(by_key):
+            sql, params = compiler.as_sql()
+        return compiler, sql, params, compiler.get_converters([column for column, *_ in compiler.select])
