@@ -16,22 +16,25 @@ class Webhook:
         self.answering = threading.Event()
         self.answering.set()
         self.arrivals = 0
+        self.refusal, self.requests = 500, []  # each request as its exact body and its headers
         receiver = self
 
         class Handler(BaseHTTPRequestHandler):
             def do_POST(self):
-                body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+                body = json.loads(raw := self.rfile.read(int(self.headers["Content-Length"])))
+                receiver.requests.append((raw, dict(self.headers)))
                 receiver.arrivals += 1
                 receiver.answering.wait()
                 fails = len(receiver.refused) < receiver.failures
                 (receiver.refused if fails else receiver.received).append(body)
-                self.send_response(500 if fails else 200)
+                self.send_response(receiver.refusal if fails else 200)
                 self.end_headers()
 
             def log_message(self, *arguments):
                 pass
 
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+        self._server.socket.listen(128)
         self.url = f"http://127.0.0.1:{self._server.server_port}/services/secret-token"
 
     def __enter__(self):
