@@ -93,6 +93,7 @@ if DATABASE_URL:
         "idle_in_transaction_session_timeout=5s",  # a frozen process must not keep its locks
         # The journal's plans are kept, and one made while a table was small must still suit it when it is large.
         "enable_seqscan=off",
+        "plan_cache_mode=force_generic_plan",
         "jit=off",
     ]
     _given = _database.get("OPTIONS", {})
