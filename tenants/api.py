@@ -1,6 +1,7 @@
 """What every REST route shares: sign-in by key, the tenant scope, roles, lists and errors."""
 
 import logging
+import re
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from typing import Any
@@ -63,6 +64,12 @@ class Pages(pagination.CursorPagination):
     page_size = 50
     page_size_query_param = "limit"
     max_page_size = 200
+
+    def get_page_size(self, request: Request) -> int:
+        given = request.query_params.getlist("limit") or [str(self.page_size)]
+        if len(given) > 1 or not re.fullmatch("0*[1-9][0-9]{0,30}", given[0]):
+            raise Invalid.field("limit", f"Give one whole number above zero. A page has at most {self.max_page_size}.")
+        return min(int(given[0]), self.max_page_size)
 
     def paginate_queryset(self, queryset: Any, request: Request, view: Any = None) -> Any:
         try:
