@@ -16,11 +16,10 @@ from approvals.models import WHOLE_RUN, Approval
 from orchestration.actions import deciding
 from orchestration.console import pages, review
 from tenants import contracts
-from tenants.audit_admin import ReadOnlyAdmin
 from tenants.errors import Invalid, Refused
 from tenants.middleware import caller_of
 from tenants.models import Role
-from tenants.sites import has_role
+from tenants.sites import ReadOnlyAdmin, has_role
 
 AT_ONCE = 50
 

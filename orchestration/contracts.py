@@ -62,7 +62,9 @@ class Options(Contract):
     merge: Merge = "concat"
     task_timeout: float = Field(DEFAULT_TASK_TIMEOUT, gt=0, le=86_400, strict=True, description="Seconds.")
     approval: bool = Field(False, strict=True, description="Hold the run for a person before the merge.")
-    stack: Literal["python", "java"] = Field("python", description="For the teams.")
+    stack: Literal["python", "java"] | None = Field(
+        None, description="For the teams. By default that of the project's code, or else Python."
+    )
     history: list[Exchange] = Field(
         default_factory=list,
         max_length=MAX_HISTORY,

@@ -145,7 +145,7 @@ class Task(RunPart):
     advice = models.TextField(blank=True)
     error = models.TextField(blank=True)
     output = models.TextField(blank=True)
-    transcript = models.TextField(blank=True, db_default="", help_text="Its attempts. See `telemetry.transcripts`.")
+    transcript = models.TextField(blank=True, help_text="Its attempts. See `telemetry.transcripts`.")
 
     class Meta(RunPart.Meta):
         constraints = [models.UniqueConstraint(fields=["run", "name"], name="task_name")]

@@ -265,10 +265,7 @@ class Migration(migrations.Migration):
                 ("advice", models.TextField(blank=True)),
                 ("error", models.TextField(blank=True)),
                 ("output", models.TextField(blank=True)),
-                (
-                    "transcript",
-                    models.TextField(blank=True, db_default="", help_text="Its attempts. See `telemetry.transcripts`."),
-                ),
+                ("transcript", models.TextField(blank=True, help_text="Its attempts. See `telemetry.transcripts`.")),
                 (
                     "run",
                     models.ForeignKey(
