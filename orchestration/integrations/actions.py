@@ -1,0 +1,131 @@
+"""Setting up webhooks and schedules."""
+
+import asyncio
+from collections.abc import Iterable
+from contextlib import suppress
+from uuid import UUID, uuid4
+
+from django.db import IntegrityError, transaction
+from django.db.models import QuerySet
+from django.db.models.functions import Now
+from django.utils import timezone
+
+from orchestration import intake
+from orchestration.actions import starting
+from orchestration.contracts import NewRun
+from orchestration.integrations import feed, firings, positions, signing
+from orchestration.integrations.models import Delivery, Schedule, Webhook
+from tenants import audit, contracts, links, posting, vault
+from tenants.access import Caller
+from tenants.errors import Conflict, Invalid, NotFound
+from tenants.models import Role
+from tenants.text import storable
+
+MOST = {Webhook: 20, Schedule: 200}
+
+
+def _take_over(caller: Caller, row: Webhook | Schedule, fields: Iterable[str]) -> Webhook | Schedule | None:
+    """Lock the stored row, and copy these fields from it: a worker may have changed them since `row` was read."""
+    caller.require(Role.ADMIN)
+    model, noun = type(row), row._meta.model_name
+    if row._state.adding:
+        if model.objects.count() >= MOST[model]:
+            raise Conflict(f"A tenant may have {MOST[model]} {noun}s. Delete one first.")
+        return None
+    stored = model.objects.select_for_update(no_key=True).filter(pk=row.pk).first()
+    if stored is None:
+        raise NotFound(f"There is no such {noun}.")
+    for name in fields:
+        setattr(row, name, getattr(stored, name))
+    return stored
+
+
+def _save(caller: Caller, row: Webhook | Schedule) -> None:
+    try:
+        audit.save(caller, row)
+    except IntegrityError:
+        raise Invalid.field("name", f"A {row._meta.model_name} has this name already.") from None
+
+
+@transaction.atomic
+def save_webhook(caller: Caller, webhook: Webhook) -> str:
+    """Gives a new webhook's secret, which cannot be read again."""
+    stored = _take_over(caller, webhook, ["key", "previous_key", "rotated_at", "since", "cursor"])
+    secret = ""
+    if stored is None:
+        secret = signing.new_secret()
+        webhook.key = vault.seal(secret)
+    if stored is None or (webhook.enabled and not stored.enabled):
+        webhook.since, webhook.cursor = timezone.now(), positions.head()
+    _save(caller, webhook)
+    return secret
+
+
+@transaction.atomic
+def rotate_secret(caller: Caller, webhook: Webhook) -> str:
+    _take_over(caller, webhook, [field.attname for field in Webhook._meta.concrete_fields])
+    secret, webhook.previous_key = signing.new_secret(), ""
+    with suppress(vault.Unreadable):
+        webhook.previous_key = vault.seal(vault.reveal(webhook.key))
+    webhook.key, webhook.rotated_at = vault.seal(secret), timezone.now()
+    audit.save(caller, webhook)
+    return secret
+
+
+def try_webhook(caller: Caller, webhook: Webhook) -> posting.Outcome:
+    """Send a test at once. It is not in the feed, and is not tried again."""
+    caller.require(Role.ADMIN)
+    event = feed.FeedEvent(
+        id=uuid4(),
+        position=0,
+        type="webhook.test",
+        timestamp=timezone.now(),
+        url=links.to("admin:integrations_webhook_change", webhook.pk),
+        run=None,
+        data={"by": caller.name},
+    )
+    return asyncio.run(signing.send(Webhook.objects.select_related("tenant").get(pk=webhook.pk), event))
+
+
+@transaction.atomic
+def redeliver(caller: Caller, deliveries: QuerySet[Delivery]) -> int:
+    """Queue them afresh, whatever became of them."""
+    caller.require(Role.ADMIN)
+    webhooks = Webhook.objects.filter(pk__in=deliveries.order_by().values("webhook"))
+    count = 0
+    for webhook in webhooks.order_by("pk").select_for_update(no_key=True):
+        if not webhook.enabled:
+            raise Conflict(f"The webhook {webhook} is switched off. Switch it on first.")
+        queued = deliveries.filter(webhook=webhook).update(status=Delivery.Status.PENDING, due_at=Now(), tries=0)
+        audit.record(caller, "webhook.redelivered", webhook, deliveries=queued)
+        count += queued
+    return count
+
+
+def check_schedule(schedule: Schedule) -> None:
+    if schedule.preset is None and schedule.enabled:  # one that has lost its preset can still be switched off
+        raise Invalid.field("preset", "Choose a preset.")
+    intake.Catalogue().check(contracts.from_values(NewRun, {"input": schedule.input, "context": schedule.context}))
+
+
+@transaction.atomic
+def save_schedule(caller: Caller, schedule: Schedule) -> None:
+    stored = _take_over(caller, schedule, ["next_at", "last_run_id", "last_error"])
+    check_schedule(schedule)
+    schedule.context, schedule.saved_by_id = storable(schedule.context), caller.user_id
+    if any(getattr(stored, name, None) != getattr(schedule, name) for name in ("cron", "time_zone", "enabled")):
+        # This machine's clock may be behind the database's, by which the last time was due.
+        fired = schedule.firings.order_by("-due_at").values_list("due_at", flat=True)[:1]
+        firings.plan(schedule, max([timezone.now(), *fired]))
+    _save(caller, schedule)
+
+
+def run_now(caller: Caller, schedule: Schedule) -> UUID:
+    """An ordinary run of the caller's own. The schedule's times stay as they are."""
+    caller.require(Role.OPERATOR)
+    return starting.start(caller, firings.request(schedule, timezone.now()))
+
+
+def delete(caller: Caller, row: Webhook | Schedule) -> None:
+    caller.require(Role.ADMIN)
+    audit.delete(caller, row)

@@ -1,0 +1,39 @@
+"""Sending one message as Standard Webhooks prescribes."""
+
+import base64
+import secrets
+from datetime import timedelta
+
+import orjson
+import standardwebhooks
+from django.utils import timezone
+
+from orchestration.integrations.feed import FeedEvent
+from orchestration.integrations.models import Webhook
+from tenants import posting, vault
+
+GRACE = timedelta(hours=24)  # for which a replaced secret signs too
+
+
+def new_secret() -> str:
+    return f"whsec_{base64.b64encode(secrets.token_bytes(32)).decode()}"
+
+
+async def send(webhook: Webhook, event: FeedEvent) -> posting.Outcome:
+    """The webhook's tenant must be loaded already."""
+    body, now = orjson.dumps(event, option=orjson.OPT_UTC_Z), timezone.now()
+    keys = [webhook.key]
+    if webhook.previous_key and webhook.rotated_at and now < webhook.rotated_at + GRACE:
+        keys.append(webhook.previous_key)
+    try:
+        signatures = [standardwebhooks.Webhook(vault.reveal(key)).sign(str(event["id"]), now, body) for key in keys]
+    except vault.Unreadable:
+        return posting.Outcome(None, "Its secret was encrypted under another secret key. Give it a new one.")
+    headers = {
+        "content-type": "application/json",
+        "user-agent": "Tutti",
+        "webhook-id": str(event["id"]),
+        "webhook-timestamp": str(int(now.timestamp())),
+        "webhook-signature": " ".join(signatures),
+    }
+    return await posting.post(webhook.url, webhook.tenant.allowed_networks, content=body, headers=headers)
