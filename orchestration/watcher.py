@@ -119,11 +119,13 @@ require_run: database.Grouped[tuple[UUID, UUID], None] = database.Grouped(_owned
 _read_page = database.Grouped(_pages)
 
 
-async def settled(run_id: UUID, seconds: float) -> None:
-    """Return once the run has ended, waits or is paused, or the time is up."""
+async def settled(run_id: UUID, seconds: float) -> bool:
+    """True once the run has ended, waits or is paused. False once the time is up, or the process is stopping."""
     with suppress(TimeoutError, Closing):
         async with asyncio.timeout(seconds):
             await watcher.until(run_id, lambda mark: mark.status in SETTLED)
+        return True
+    return False
 
 
 async def follow(

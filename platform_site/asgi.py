@@ -12,6 +12,7 @@ from django.urls import re_path
 from starlette.types import Message, Receive, Scope, Send
 
 from orchestration import lean
+from orchestration.integrations import chat, routes
 from orchestration.watcher import watcher
 from platform_site.urls import socket_patterns
 from tenants.errors import NotFound, TooLarge
@@ -42,6 +43,7 @@ async def application(scope: Scope, receive: Receive, send: Send) -> None:
 
 async def _http(scope: Scope, receive: Receive, send: Send) -> None:
     """The body is read here, so that a slow sender holds no thread."""
+    refuse = chat.refuse if scope["path"].startswith(chat.PREFIX) else lean.refuse
     body, limit, more = bytearray(), settings.DATA_UPLOAD_MAX_MEMORY_SIZE, True
     while more:
         message = await receive()
@@ -50,9 +52,7 @@ async def _http(scope: Scope, receive: Receive, send: Send) -> None:
         body += message.get("body", b"")
         more = message.get("more_body", False)
         if len(body) > limit:
-            await lean.refuse(TooLarge(f"The request's body is over the limit of {limit >> 20} MB."))(
-                scope, receive, send
-            )
+            await refuse(TooLarge(f"The request's body is over the limit of {limit >> 20} MB."))(scope, receive, send)
             return
     unread: list[Message] = [{"type": "http.request", "body": bytes(body)}]
     del body, message
@@ -61,10 +61,10 @@ async def _http(scope: Scope, receive: Receive, send: Send) -> None:
         return unread.pop() if unread else await receive()
 
     if "\0" in scope["path"] or b"%00" in scope["query_string"]:  # PostgreSQL cannot even be asked for it
-        await lean.refuse(NotFound("No name holds a NUL character."))(scope, receive, send)
+        await refuse(NotFound("No name holds a NUL character."))(scope, receive, send)
         return
-    if handler := lean.match(scope):
-        await lean.serve(handler, scope, replay, send)
+    if handler := lean.match(scope) or routes.match(scope):
+        await lean.serve(handler, scope, replay, send, refuse)
         return
     # Django reads only as much as Content-Length says, and a chunked request has none.
     headers = [pair for pair in scope["headers"] if pair[0] != b"content-length"]

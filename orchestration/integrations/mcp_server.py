@@ -1,0 +1,121 @@
+"""Presets as tools. Each request stands alone, so any web process can answer it."""
+
+import re
+from functools import partial
+from typing import Any
+from uuid import UUID
+
+import mcp_types as types
+import pydantic
+import pydantic_core
+from django.conf import settings
+from mcp import MCPError
+from mcp.server import Server, ServerRequestContext
+from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
+from starlette.types import Receive, Scope, Send
+
+from orchestration import queries, watcher
+from orchestration.actions import starting
+from orchestration.contracts import Contract, NewRun
+from orchestration.integrations import answers
+from orchestration.models import ENDED, Preset, Status
+from tenants import api, contracts, database
+from tenants.access import Caller
+from tenants.errors import Refused
+from tenants.models import Role
+
+GET_RUN = "get_run"
+_usable_name = re.compile(r"[A-Za-z0-9_-]+")
+
+
+class Waits(Contract):
+    # Many clients give up on a call after a minute.
+    wait: float = pydantic.Field(50, ge=0, le=queries.MAX_WAIT, description="Seconds to wait for the result.")
+
+
+class StartRun(Waits):
+    input: str = pydantic.Field(description="The request, with all that the team needs to know.")
+    context: dict[str, Any] = pydantic.Field(default_factory=dict, description="Keys and values for the agents.")
+    continues: UUID | None = pydantic.Field(None, description="An ended run whose conversation this one carries on.")
+
+
+class GetRun(Waits):
+    run: UUID
+
+
+_RESULT = pydantic.TypeAdapter(answers.Answer).json_schema(mode="serialization")
+_START = StartRun.model_json_schema()
+_GET_RUN = types.Tool(
+    name=GET_RUN,
+    description="Get the result of a run that was still going, or was waiting for a person.",
+    input_schema=GetRun.model_json_schema(),
+    output_schema=_RESULT,
+    annotations=types.ToolAnnotations(read_only_hint=True),
+)
+
+
+def _tool_name(preset: Preset) -> str:
+    """Clients hand the name on to models, whose APIs take only ASCII."""
+    usable = _usable_name.fullmatch(preset.name) and preset.name != GET_RUN
+    return preset.name if usable else f"preset-{preset.pk.hex[:12]}"
+
+
+async def _list(caller: Caller, context: ServerRequestContext[Any], params: object) -> types.ListToolsResult:
+    try:
+        presets = await answers.presets(caller) if caller.may(Role.OPERATOR) else []
+    except database.OUTAGES as error:
+        raise MCPError(types.INTERNAL_ERROR, str(api.as_refusal(error))) from None
+    tools = [
+        types.Tool(
+            name=_tool_name(preset),
+            title=preset.name,
+            description=preset.description or f"Put a request to the team {preset.name}.",
+            input_schema=_START,
+            output_schema=_RESULT,
+        )
+        for preset in presets
+    ]
+    return types.ListToolsResult(tools=[*tools, _GET_RUN])
+
+
+async def _call(
+    caller: Caller, context: ServerRequestContext[Any], params: types.CallToolRequestParams
+) -> types.CallToolResult:
+    try:
+        run_id, seconds = await _find_or_start(caller, params.name, params.arguments or {})
+        answer = await answers.wait(caller, run_id, seconds)
+    except (Refused, *database.OUTAGES) as error:
+        return types.CallToolResult(content=[types.TextContent(text=str(api.as_refusal(error)))], is_error=True)
+    text = answer["text"]
+    if answer["status"] not in ENDED:
+        text += f"\n\nDo not start it again. Call {GET_RUN} with run {run_id} for its result."
+    return types.CallToolResult(
+        content=[types.TextContent(text=text)],
+        structured_content=pydantic_core.to_jsonable_python(answer),
+        is_error=answer["status"] in (Status.FAILED, Status.CANCELLED),
+    )
+
+
+async def _find_or_start(caller: Caller, tool: str, arguments: dict[str, Any]) -> tuple[UUID, float]:
+    if tool == GET_RUN:
+        wanted = contracts.from_values(GetRun, arguments)
+        await watcher.require_run((caller.tenant_id, wanted.run))
+        return wanted.run, wanted.wait
+    preset = next((each for each in await answers.presets(caller) if _tool_name(each) == tool), None)
+    if preset is None:
+        raise MCPError(types.INVALID_PARAMS, f"There is no tool named {tool[:100]!r}.")
+    given = contracts.from_values(StartRun, arguments)
+    new_run = contracts.from_values(NewRun, {"preset": preset.name, **given.model_dump(exclude={"wait"})})
+    return await starting.start_soon(starting.Submission(caller, new_run)), given.wait
+
+
+async def serve(caller: Caller, scope: Scope, receive: Receive, send: Send) -> None:
+    manager = StreamableHTTPSessionManager(
+        Server("tutti", title="Tutti", on_list_tools=partial(_list, caller), on_call_tool=partial(_call, caller)),
+        stateless=True,
+        json_response=True,
+        json_cancel_on_disconnect=True,  # the wait, not the run
+        max_request_body_size=settings.DATA_UPLOAD_MAX_MEMORY_SIZE,
+    )
+    async with manager.run():
+        await manager.handle_request(scope, receive, send)
