@@ -89,10 +89,28 @@ class PagesByName(Pages):
     ordering = "name"
 
 
+JSON_TYPES: list[tuple[Any, tuple[type, ...], str]] = [
+    (serializers.CharField | serializers.SlugRelatedField, (str,), "a string"),
+    (serializers.BooleanField, (bool,), "true or false"),
+    (serializers.IntegerField | serializers.FloatField, (int, float), "a number"),
+]
+
+
+def _wrong_type(field: Any, value: Any) -> str:
+    """The fields themselves would take 0 for "0" or for false."""
+    if isinstance(field, serializers.ListField) and isinstance(value, list):
+        return next(filter(None, (_wrong_type(field.child, each) for each in value)), "")
+    wanted = (words for kind, types, words in JSON_TYPES if isinstance(field, kind) and type(value) not in types)
+    return "" if value is None or field.read_only else next(wanted, "")
+
+
 class StrictSerializer(serializers.ModelSerializer):
     def to_internal_value(self, data: Any) -> Any:
         if isinstance(data, Mapping) and (unknown := data.keys() - self.fields.keys()):
             raise Invalid({name: ["Unknown field."] for name in sorted(unknown)[:20]})
+        for name, value in data.items() if type(data) is dict else ():  # a form's values are all text
+            if wanted := _wrong_type(self.fields[name], value):
+                raise Invalid.field(name, f"Use {wanted}.")
         return super().to_internal_value(data)
 
 
@@ -104,6 +122,7 @@ def parse(contract: type[Contract], request: Request) -> Contract:
 class TenantViewSet(viewsets.GenericViewSet):
     """Any member's key may read. Writes go through actions, which check the role."""
 
+    http_method_names = ["get", "head", "post", "put", "patch", "delete"]  # OPTIONS would need a serializer
     parser_classes: Any = [JsonParser]
     authentication_classes = [KeyAuthentication]
     permission_classes = [permissions.AllowAny]
