@@ -2,13 +2,13 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 from uuid import UUID
 
-from django.db.models import F, Q, Sum
+from django.db.models import Case, DecimalField, F, OuterRef, Q, Subquery, Sum, Value, When
 from django.utils import timezone
 
 from agents.models import Budget, Call, Reservation, Tally
@@ -23,6 +23,7 @@ WARN_AT = Decimal("0.8")
 WAIT = object()  # enough may be left once the calls in flight have settled
 
 Kind = Budget.Kind
+_SUMS = {"used": Sum(F("input_tokens") + F("output_tokens"), default=0), "paid": Sum("cost", default=0)}
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,18 +68,34 @@ def _ledger_filter(budget: Budget, spender: Spender) -> tuple[str, Q] | None:
 
 
 def _total(rows: Q) -> dict[str, Any]:
-    tokens = Sum(F("input_tokens") + F("output_tokens"), default=0)
-    return Call.objects.filter(rows).aggregate(tokens=tokens, cost=Sum("cost", default=0))
+    return dict(zip(("tokens", "cost"), Call.objects.filter(rows).aggregate(**_SUMS).values(), strict=True))
 
 
-def used(budget: Budget) -> str:
-    """For people. A budget for each run or project has no one figure, so the fullest since it was saved stands in."""
-    if found := _ledger_filter(budget, Spender(budget.target, budget.target, budget.phase, on_platform=True)):
-        key, rows = found
-        limited = budget.max_tokens is not None or budget.max_cost is not None  # only then is a tally kept up
-        return describe((limited and budget.tallies.filter(key=key).first()) or Tally(budget=budget, **_total(rows)))
-    fullest = budget.tallies.order_by("-cost" if budget.max_tokens is None else "-tokens").first()
-    return f"{describe(fullest)}, in the fullest" if fullest else "Nothing since it was saved"
+def standings(budgets: Sequence[Budget]) -> dict[UUID, Tally]:
+    """What counts against each, in two queries. One with no single figure gets its fullest tally, if it has any."""
+    by_id = {each.pk: each for each in budgets}
+    single = {
+        each.pk: found
+        for each in budgets
+        if (found := _ledger_filter(each, Spender(each.target, each.target, each.phase, on_platform=True)))
+    }
+    amount = Case(When(budget__max_tokens=None, then="cost"), default="tokens", output_field=DecimalField())
+    fullest = Subquery(Tally.objects.filter(budget=OuterRef("pk")).order_by(amount.desc()).values("pk")[:1])
+    kept = Q(pk__in=Budget.objects.filter(pk__in=by_id.keys() - single.keys()).values_list(fullest))
+    for pk, (key, _rows) in single.items():
+        if by_id[pk].max_tokens is not None or by_id[pk].max_cost is not None:  # only then is a tally kept up
+            kept |= Q(budget=pk, key=key)
+    tallies = {each.budget_id: each for each in Tally.objects.filter(kept)}
+    sums = []
+    for pk in single.keys() - tallies.keys():
+        tallies[pk] = Tally(tokens=0, cost=Decimal(0))
+        calls = Call.objects.filter(single[pk][1], tenant=by_id[pk].tenant_id).values("tenant")
+        sums.append(calls.annotate(**_SUMS).values_list(Value(pk), *_SUMS))
+    for pk, tokens, cost in sums[0].union(*sums[1:], all=True) if sums else ():
+        tallies[pk] = Tally(tokens=tokens, cost=cost)
+    for pk, tally in tallies.items():
+        tally.budget = by_id[pk]
+    return tallies
 
 
 class Books:
@@ -226,10 +243,14 @@ def _remedy(budget: Budget) -> str:
     return "Ask the platform owner to raise it." if budget.kind == Kind.PLATFORM else "Raise it."
 
 
-def describe(tally: Tally) -> str:
-    budget, parts = tally.budget, []
-    if budget.max_tokens is not None:
-        parts.append(f"{tally.tokens:,} of {budget.max_tokens:,} tokens")
-    if budget.max_cost is not None:
-        parts.append(f"${tally.cost:,.4f} of ${budget.max_cost:,.4f}")
-    return " and ".join(parts) or f"{tally.tokens:,} tokens"
+def describe(tally: Tally, gettext: Callable[[str], str] = str) -> str:
+    """In English, as it is stored in causes and warnings. A page passes the real `gettext`."""
+    most_tokens, most_cost = tally.budget.max_tokens, tally.budget.max_cost
+    sentence = {
+        (False, False): gettext("%(tokens)s tokens"),
+        (True, False): gettext("%(tokens)s of %(most_tokens)s tokens"),
+        (False, True): gettext("$%(cost)s of $%(most_cost)s"),
+        (True, True): gettext("%(tokens)s of %(most_tokens)s tokens and $%(cost)s of $%(most_cost)s"),
+    }[most_tokens is not None, most_cost is not None]
+    tokens = {"tokens": f"{tally.tokens:,}", "most_tokens": f"{most_tokens or 0:,}"}
+    return sentence % (tokens | {"cost": f"{tally.cost:,.4f}", "most_cost": f"{most_cost or 0:,.4f}"})

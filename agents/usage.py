@@ -1,8 +1,7 @@
 """Sums over the ledger. The cost of a call with no price is unknown, which is not zero."""
 
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from decimal import Decimal
-from operator import add
 from typing import Any
 
 from django.db.models import Count, DateField, F, QuerySet, Sum
@@ -31,7 +30,7 @@ class Total:
     priced: int = 0
 
     def __add__(self, other: "Total") -> "Total":
-        return Total(*map(add, astuple(self), astuple(other)))
+        return Total(*(getattr(self, name) + getattr(other, name) for name in self.__slots__))
 
     @property
     def tokens(self) -> int:

@@ -4,12 +4,16 @@ from typing import Any
 
 from django import forms
 from django.contrib import admin, messages
+from django.core.paginator import Paginator
 from django.db.models import QuerySet
 from django.db.models.functions import Left
 from django.http import HttpRequest
 from django.template.loader import render_to_string
 from django.urls import reverse
+from django.utils.functional import cached_property
 from django.utils.html import format_html
+from django.utils.translation import gettext_lazy as _
+from django.utils.translation import ngettext
 from unfold.widgets import UnfoldAdminSelectWidget, UnfoldAdminTextareaWidget
 
 from agents.forms import PhrasesField
@@ -22,7 +26,7 @@ from orchestration.templatetags.console import headline
 from tenants.errors import Invalid, Refused
 from tenants.middleware import caller_of
 from tenants.models import Role
-from tenants.sites import ScopedAdmin, has_role, site
+from tenants.sites import ReadOnlyAdmin, ScopedAdmin, has_role, site
 
 site.register(Approval, ApprovalAdmin)
 
@@ -35,6 +39,7 @@ class IndentedEncoder(json.JSONEncoder):
 
 class PresetForm(forms.ModelForm):
     settings = forms.JSONField(
+        label=_("Settings"),
         required=False,
         initial=dict,
         encoder=IndentedEncoder,
@@ -66,10 +71,11 @@ class PresetAdmin(ScopedAdmin):
 
 class RoutingRuleForm(forms.ModelForm):
     phrases = PhrasesField(
-        help_text="With commas between them. With none, the rule fits any request that is long enough."
+        label=_("Phrases"),
+        help_text=_("With commas between them. With none, the rule fits any request that is long enough."),
     )
     workflow = forms.ChoiceField(
-        choices=lambda: [(name, name) for name in workflows.paths], widget=UnfoldAdminSelectWidget
+        label=_("Workflow"), choices=lambda: [(name, name) for name in workflows.paths], widget=UnfoldAdminSelectWidget
     )
 
 
@@ -86,6 +92,18 @@ class RoutingRuleAdmin(ScopedAdmin):
         setup.delete(caller_of(request), obj)
 
 
+CONTROLS = {"pause": _("Pause"), "resume": _("Resume"), "cancel": _("Cancel"), "retry": _("Retry")}
+MOST_LISTED = 10_000
+
+
+class NewestPaginator(Paginator):
+    """Counting every run would slow the list down as the tenant grows. The console's list reaches the older ones."""
+
+    @cached_property
+    def count(self) -> int:
+        return self.object_list.order_by().values("created_at")[:MOST_LISTED].count()  # type: ignore[attr-defined]
+
+
 def _control(name: str) -> Callable[..., None]:
     def apply(model_admin: ScopedAdmin, request: HttpRequest, queryset: QuerySet[Run]) -> None:
         done, refusals = 0, set()
@@ -96,23 +114,27 @@ def _control(name: str) -> Callable[..., None]:
             except Refused as refusal:
                 refusals.add(str(refusal))
         level = messages.WARNING if refusals else messages.SUCCESS
-        model_admin.message_user(request, " ".join([f"Applied to {done} run(s).", *sorted(refusals)]), level)
+        applied = ngettext("Applied to %(count)d run.", "Applied to %(count)d runs.", done) % {"count": done}
+        model_admin.message_user(request, " ".join([applied, *sorted(refusals)]), level)
 
     apply.__name__ = name
-    return admin.action(apply, description=name.capitalize(), permissions=["control"])
+    return admin.action(apply, description=CONTROLS[name], permissions=["control"])
 
 
-def _link(view: str, run: Run, text: str) -> str:
+def _link(view: str, run: Run, text: object) -> str:
     return format_html('<a class="link" href="{}">{}</a>', reverse(view, args=[run.id]), text)
 
 
 @admin.register(Run, site=site)
-class RunAdmin(ScopedAdmin):
+class RunAdmin(ReadOnlyAdmin):
     read_role = Role.VIEWER
     list_display = ["headline", "state", "workflow", "preset", "created_at", "record"]
     list_display_links = ["record"]
     list_filter = ["status"]
     ordering = ["-created_at"]
+    paginator = NewestPaginator
+    list_per_page = 50
+    sortable_by = ["created_at"]
     show_full_result_count = False
     fields = ["console", "state", "workflow", "route", "preset", "created_at", "ended_at", "input", "output", "error"]
     actions = [_control(name) for name in control.BY_NAME]
@@ -120,35 +142,30 @@ class RunAdmin(ScopedAdmin):
     def get_queryset(self, request: HttpRequest) -> QuerySet[Run]:
         return super().get_queryset(request).defer("input", "output", "plan").annotate(opening=Left("input", 80))
 
-    def has_add_permission(self, request: HttpRequest) -> bool:
-        return False
-
-    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
-        return False
-
-    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
-        return False
-
     def has_control_permission(self, request: HttpRequest) -> bool:
         return has_role(request, Role.OPERATOR)
 
     def get_fields(self, request: HttpRequest, obj: Run | None = None) -> list[str]:
         first, *rest = self.fields
-        return [first, "fork", *rest] if self.has_control_permission(request) else self.fields
+        forkable = self.has_control_permission(request) and not (obj and obj.workflow in workflows.teams)
+        return [first, "fork", *rest] if forkable else self.fields
 
-    @admin.display(description="Request")
+    @admin.display(description=_("Request"))
     def headline(self, run: Any) -> str:
         return _link("run", run, headline(run.opening) or str(run))
 
-    @admin.display(description="Status", ordering="status")
+    @admin.display(description=_("Status"))
     def state(self, run: Run) -> str:
         return render_to_string("console/parts/status.html", {"status": run.status})
 
+    @admin.display(description=_("Record"))
     def record(self, run: Run) -> str:
         return run.id.hex[:8]
 
+    @admin.display(description=_("Console"))
     def console(self, run: Run) -> str:
-        return _link("run", run, "Open this run's page")
+        return _link("run", run, _("Open this run's page"))
 
+    @admin.display(description=_("Fork"))
     def fork(self, run: Run) -> str:
-        return _link("run-fork-form", run, "Fork from one of its tasks")
+        return _link("run-fork-form", run, _("Fork from one of its tasks"))

@@ -1,3 +1,4 @@
+from collections.abc import Sequence
 from typing import Any
 
 from django import forms
@@ -6,6 +7,9 @@ from django.db.models import Exists, OuterRef, QuerySet, Subquery
 from django.http import HttpRequest
 from django.urls import reverse
 from django.utils.html import format_html
+from django.utils.translation import gettext
+from django.utils.translation import gettext_lazy as _
+from unfold.admin import ModelAdmin
 
 from agents import budgets
 from agents.admin.owner import GrantAdmin, GrantForm, acting_in
@@ -20,9 +24,45 @@ from tenants.sites import ScopedAdmin, site
 
 Kind = Budget.Kind
 LIMITS = (
-    "Limits",
-    {"fields": [("max_tokens", "max_cost")], "description": "Raising a limit resumes the runs that it paused."},
+    _("Limits"),
+    {"fields": [("max_tokens", "max_cost")], "description": _("Raising a limit resumes the runs that it paused.")},
 )
+
+
+def _add_standings(rows: Sequence[Any]) -> None:
+    with scope.everywhere():  # the owner's list has every tenant's. Each figure is from its own budget's tenant.
+        tallies = budgets.standings(rows)
+    for budget in rows:
+        budget.tally = tallies.get(budget.pk)
+
+
+def _name(budget: Budget) -> str:
+    names = {
+        Kind.MONTH: gettext("The monthly budget"),
+        Kind.PLATFORM: gettext("The monthly ceiling on the platform's provider"),
+        Kind.PROJECT: gettext("The project's budget"),
+        Kind.RUN: gettext("The run's budget"),
+        Kind.PHASE: gettext("The %(phase)s phase's budget") % {"phase": budget.phase},
+    }
+    return names[Kind(budget.kind)]
+
+
+class ShowsUse(ModelAdmin):
+    def get_changelist_instance(self, request: HttpRequest) -> Any:
+        listing = super().get_changelist_instance(request)
+        _add_standings(list(listing.result_list))
+        return listing
+
+    @admin.display(description=_("Used"))
+    def used(self, budget: Any) -> str:
+        if not hasattr(budget, "tally"):
+            _add_standings([budget])
+        if budget.tally is None:
+            return gettext("Nothing since it was saved")
+        figures = budgets.describe(budget.tally, gettext)
+        if budget.target or budget.kind in (Kind.MONTH, Kind.PLATFORM):
+            return figures
+        return gettext("%(figures)s, in the fullest") % {"figures": figures}
 
 
 class BudgetForm(forms.ModelForm):
@@ -35,7 +75,7 @@ class BudgetForm(forms.ModelForm):
 
 
 @admin.register(Budget, site=site)
-class BudgetAdmin(ScopedAdmin):
+class BudgetAdmin(ShowsUse, ScopedAdmin):
     form = BudgetForm
     list_display = ["title", "covers", "used"]
     list_filter = ["kind"]
@@ -47,22 +87,22 @@ class BudgetAdmin(ScopedAdmin):
         project = Project.objects.filter(pk=OuterRef("target")).values("name")
         return super().get_queryset(request).filter(~Exists(over)).annotate(project_name=Subquery(project))
 
-    @admin.display(description="Budget", ordering="kind")
+    @admin.display(description=_("Budget"), ordering="kind")
     def title(self, budget: Budget) -> str:
-        return f"The {budget}"
+        return _name(budget)
 
+    @admin.display(description=_("Covers"))
     def covers(self, budget: Any) -> str:
         if budget.kind == Kind.PLATFORM:
-            return "Calls to the platform's provider. The platform owner sets it."
+            return gettext("Calls to the platform's provider. The platform owner sets it.")
         if budget.target is None:
-            return {Kind.MONTH: "All calls", Kind.PROJECT: "Each project"}.get(budget.kind, "Each run")
+            covered = {Kind.MONTH: gettext("All calls"), Kind.PROJECT: gettext("Each project")}
+            return covered.get(budget.kind, gettext("Each run"))
         if budget.kind == Kind.PROJECT:
-            return budget.project_name or "A deleted project"
+            return budget.project_name or gettext("A deleted project")
         link = reverse("run", args=[budget.target])
-        return format_html('<a class="text-link" href="{}">Run {}</a>', link, budget.target.hex[:8])
-
-    def used(self, budget: Budget) -> str:
-        return budgets.used(budget)
+        name = gettext("Run %(id)s") % {"id": budget.target.hex[:8]}
+        return format_html('<a class="link" href="{}">{}</a>', link, name)
 
     def get_readonly_fields(self, request: HttpRequest, obj: Budget | None = None) -> list[str]:
         return ["covers", "used"] if obj else []
@@ -93,18 +133,19 @@ class PlatformGrantForm(GrantForm):
 
 
 @admin.register(PlatformGrant, site=site)
-class PlatformGrantAdmin(GrantAdmin):
+class PlatformGrantAdmin(ShowsUse, GrantAdmin):
     form = PlatformGrantForm
     only = {"kind": Kind.PLATFORM}
     list_display = ["tenant", "used"]
     search_fields = ["tenant__slug", "tenant__name"]
-    about = "The tenant may use the platform's provider, up to these limits in each calendar month. Empty is no limit."
+    about = _(
+        "The tenant may use the platform's provider, up to these limits in each calendar month. Empty is no limit."
+    )
     fieldsets = [(None, {"fields": ["to"], "description": about}), LIMITS]
 
-    @admin.display(description="Used this month")
+    @admin.display(description=_("Used this month"))
     def used(self, budget: Budget) -> str:
-        with scope.tenant(budget.tenant_id):
-            return budgets.used(budget)
+        return super().used(budget)
 
     def save_model(self, request: HttpRequest, obj: Budget, form: Any, change: bool) -> None:
         with acting_in(request, obj.tenant_id) as owner:

@@ -9,6 +9,7 @@ from django.http import QueryDict
 
 from orchestration.contracts import Contract
 from orchestration.models import Run, Status
+from tenants import contracts
 from tenants.errors import Invalid
 
 MAX_WAIT = 300
@@ -26,10 +27,7 @@ class Cursor(Contract):
 
 
 def read(contract: type[Query], parameters: Mapping[str, str]) -> Query:
-    try:
-        return contract.model_validate(dict(parameters.items()))
-    except pydantic.ValidationError as error:
-        raise Invalid.from_pydantic(error) from None
+    return contracts.from_values(contract, dict(parameters.items()))
 
 
 class ContextValue(Func):

@@ -1,9 +1,13 @@
 from django.urls import path
 
-from orchestration.console import inbox, runs
+from orchestration.console import inbox, runs, spending
 
 urlpatterns = [
     path("", runs.home, name="home"),
+    path("changes/", runs.home_changes, name="home-changes"),
+    path("usage/", spending.of_tenant, name="usage"),
+    path("platform/usage/", spending.of_platform, name="platform-usage"),
+    path("runs/", runs.runs, name="runs"),
     path("runs/<uuid:run_id>/", runs.run, name="run"),
     path("runs/<uuid:run_id>/changes/", runs.run_changes, name="run-changes"),
     path("runs/<uuid:run_id>/control/", runs.run_control, name="run-control"),

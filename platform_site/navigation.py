@@ -4,13 +4,15 @@ from typing import Any
 
 from django.templatetags.static import static
 from django.urls import reverse, reverse_lazy
+from django.utils.functional import Promise
+from django.utils.translation import gettext_lazy as _
 
 MEMBER = "orchestration.console.pages.is_member"
 ADMIN = "tenants.sites.is_admin"
 OWNER = "tenants.sites.is_owner"
 
 
-def _item(title: str, icon: str, view: str, permission: str | None = None, also: str = "") -> dict[str, Any]:
+def _item(title: Promise, icon: str, view: str, permission: str | None = None, also: str = "") -> dict[str, Any]:
     """An entry is marked on the pages under its link, and on those under `also`."""
     item = {"title": title, "icon": icon, "link": reverse_lazy(view), "permission": permission}
     return item | {"active": lambda request: request.path.startswith((reverse(view), also))} if also else item
@@ -29,66 +31,69 @@ UNFOLD = {
             {
                 "items": [
                     # Unfold marks every link that the path contains, and every path contains "/".
-                    _item("Home", "home", "home", MEMBER) | {"active": lambda request: request.path == "/"},
-                    _item("Inbox", "inbox", "inbox", MEMBER, also="/admin/approvals/approval/")
+                    _item(_("Home"), "home", "home", MEMBER) | {"active": lambda request: request.path == "/"},
+                    _item(_("Inbox"), "inbox", "inbox", MEMBER, also="/admin/approvals/approval/")
                     | {"badge": "orchestration.console.pages.inbox_badge", "badge_variant": "warning"},
-                    _item("Runs", "list", "admin:orchestration_run_changelist", MEMBER, also="/runs/"),
-                    _item("Projects", "folder", "projects", MEMBER, also="/artifacts/"),
-                    _item("API", "code", "api-docs"),
+                    _item(_("Runs"), "list", "runs", MEMBER),
+                    _item(_("Projects"), "folder", "projects", MEMBER, also="/artifacts/"),
+                    _item(_("Usage"), "bar_chart", "usage", MEMBER),
+                    _item(_("API"), "code", "api-docs"),
                 ]
             },
             {
-                "title": "Set-up",
+                "title": _("Set-up"),
                 "items": [
-                    _item("Agents", "smart_toy", "admin:agents_agent_changelist", ADMIN),
-                    _item("Presets", "bookmark", "admin:orchestration_preset_changelist", ADMIN),
-                    _item("Routing rules", "alt_route", "admin:orchestration_routingrule_changelist", ADMIN),
-                    _item("Team settings", "tune", "admin:teams_teamsettings_changelist", ADMIN),
-                    _item("Notes", "sticky_note_2", "admin:agents_note_changelist", ADMIN),
+                    _item(_("Agents"), "smart_toy", "admin:agents_agent_changelist", ADMIN),
+                    _item(_("Presets"), "bookmark", "admin:orchestration_preset_changelist", ADMIN),
+                    _item(_("Routing rules"), "alt_route", "admin:orchestration_routingrule_changelist", ADMIN),
+                    _item(_("Team settings"), "tune", "admin:teams_teamsettings_changelist", ADMIN),
+                    _item(_("Notes"), "sticky_note_2", "admin:agents_note_changelist", ADMIN),
                 ],
             },
             {
-                "title": "Models and cost",
+                "title": _("Models and cost"),
                 "items": [
-                    _item("Providers", "cloud", "admin:agents_provider_changelist", ADMIN),
-                    _item("Budgets", "savings", "admin:agents_budget_changelist", ADMIN),
-                    _item("Ledger", "payments", "admin:agents_call_changelist", ADMIN),
+                    _item(_("Providers"), "cloud", "admin:agents_provider_changelist", ADMIN),
+                    _item(_("Budgets"), "savings", "admin:agents_budget_changelist", ADMIN),
+                    _item(_("Ledger"), "payments", "admin:agents_call_changelist", ADMIN),
                 ],
             },
             {
-                "title": "Knowledge and tools",
+                "title": _("Knowledge and tools"),
                 "items": [
-                    _item("Collections", "library_books", "admin:knowledge_collection_changelist", MEMBER),
-                    _item("Documents", "description", "admin:knowledge_document_changelist", MEMBER),
-                    _item("Services", "dns", "admin:tools_service_changelist", ADMIN),
-                    _item("Tools", "build", "admin:tools_tool_changelist", ADMIN),
-                    _item("Sample refunds", "receipt_long", "admin:tools_samplerefund_changelist", ADMIN),
+                    _item(_("Collections"), "library_books", "admin:knowledge_collection_changelist", MEMBER),
+                    _item(_("Documents"), "description", "admin:knowledge_document_changelist", MEMBER),
+                    _item(_("Services"), "dns", "admin:tools_service_changelist", ADMIN),
+                    _item(_("Tools"), "build", "admin:tools_tool_changelist", ADMIN),
+                    _item(_("Sample refunds"), "receipt_long", "admin:tools_samplerefund_changelist", ADMIN),
                 ],
             },
             {
-                "title": "Oversight",
+                "title": _("Oversight"),
                 "items": [
-                    _item("Approval policies", "gavel", "admin:approvals_policy_changelist", ADMIN),
-                    _item("Notice channels", "notifications", "admin:approvals_channel_changelist", ADMIN),
-                    _item("Audit log", "history", "admin:tenants_auditentry_changelist", ADMIN),
+                    _item(_("Approval policies"), "gavel", "admin:approvals_policy_changelist", ADMIN),
+                    _item(_("Notice channels"), "notifications", "admin:approvals_channel_changelist", ADMIN),
+                    _item(_("Run records"), "table_rows", "admin:orchestration_run_changelist", ADMIN),
+                    _item(_("Audit log"), "history", "admin:tenants_auditentry_changelist", ADMIN),
                 ],
             },
             {
-                "title": "People",
+                "title": _("People"),
                 "items": [
-                    _item("Members", "group", "admin:tenants_member_changelist", ADMIN),
-                    _item("Invitations", "mail", "admin:tenants_invitation_changelist", ADMIN),
-                    _item("API keys", "key", "admin:tenants_apikey_changelist", ADMIN),
+                    _item(_("Members"), "group", "admin:tenants_member_changelist", ADMIN),
+                    _item(_("Invitations"), "mail", "admin:tenants_invitation_changelist", ADMIN),
+                    _item(_("API keys"), "key", "admin:tenants_apikey_changelist", ADMIN),
                 ],
             },
             {
-                "title": "Platform",
+                "title": _("Platform"),
                 "items": [
-                    _item("Tenants", "apartment", "admin:tenants_tenant_changelist", OWNER),
-                    _item("Users", "person", "admin:auth_user_changelist", OWNER),
-                    _item("Prices", "sell", "admin:agents_platformprice_changelist", OWNER),
-                    _item("Model grants", "approval", "admin:agents_platformgrant_changelist", OWNER),
-                    _item("Python agent grants", "terminal", "admin:agents_pythongrant_changelist", OWNER),
+                    _item(_("Tenants"), "apartment", "admin:tenants_tenant_changelist", OWNER),
+                    _item(_("Users"), "person", "admin:auth_user_changelist", OWNER),
+                    _item(_("All usage"), "monitoring", "platform-usage", OWNER),
+                    _item(_("Prices"), "sell", "admin:agents_platformprice_changelist", OWNER),
+                    _item(_("Model grants"), "approval", "admin:agents_platformgrant_changelist", OWNER),
+                    _item(_("Python agent grants"), "terminal", "admin:agents_pythongrant_changelist", OWNER),
                 ],
             },
         ]

@@ -3,17 +3,20 @@ from typing import Any, NoReturn
 from uuid import UUID
 
 from django.contrib import admin
-from django.db.models import Count, Q, QuerySet, Sum
+from django.db.models import Q, QuerySet
 from django.http import Http404, HttpRequest, HttpResponse
 from django.urls import reverse
 from django.utils.html import format_html
+from django.utils.translation import gettext
+from django.utils.translation import gettext_lazy as _
 
+from agents import usage
 from agents.models import PLATFORM, Call
-from tenants.sites import ScopedAdmin, site
+from tenants.sites import ReadOnlyAdmin, site
 
 
 @admin.register(Call, site=site)
-class LedgerAdmin(ScopedAdmin):
+class LedgerAdmin(ReadOnlyAdmin):
     """A list alone. A row's id is a counter that all tenants share, so no page shows or takes one."""
 
     list_display = ["time", "run", "phase", "agent", "served_by", "read", "cached", "written", "paid", "took"]
@@ -21,15 +24,10 @@ class LedgerAdmin(ScopedAdmin):
     list_filter = ["at", "provider", "model", "agent", "phase", "estimated"]
     list_before_template = "agents/ledger_totals.html"
     search_fields = ["agent", "model"]
-    search_help_text = "A run's or project's id, an agent or a model"
+    search_help_text = _("A run's or project's id, an agent or a model")
     ordering = ["-at"]
     show_full_result_count = False
     actions = None
-
-    def has_add_permission(self, request: HttpRequest, obj: Any = None) -> bool:
-        return False
-
-    has_change_permission = has_delete_permission = has_add_permission
 
     def get_object(self, request: HttpRequest, object_id: str, from_field: str | None = None) -> NoReturn:
         raise Http404
@@ -44,44 +42,38 @@ class LedgerAdmin(ScopedAdmin):
         response = super().changelist_view(request, extra_context)
         context = getattr(response, "context_data", None) or {}
         if listing := context.get("cl"):
-            totals = listing.queryset.aggregate(
-                read=Sum("input_tokens", default=0),
-                cached=Sum("cached_tokens", default=0),
-                written=Sum("output_tokens", default=0),
-                paid=Sum("cost"),
-                unpriced=Count("pk") - Count("cost"),
-            )
-            context["totals"] = totals
+            context["total"] = usage.total(listing.queryset)
         return response
 
-    @admin.display(description="Time (UTC)", ordering="at")
+    @admin.display(description=_("Time (UTC)"), ordering="at")
     def time(self, call: Call) -> str:
         return f"{call.at:%Y-%m-%d %H:%M:%S}"
 
+    @admin.display(description=_("Run"))
     def run(self, call: Call) -> str | None:
         link = '<a class="text-link" href="{}">{}</a>'
         return format_html(link, reverse("run", args=[call.run_id]), call.run_id.hex[:8]) if call.run_id else None
 
-    @admin.display(description="Model", ordering="model")
+    @admin.display(description=_("Model"), ordering="model")
     def served_by(self, call: Call) -> str:
         return f"{call.provider or PLATFORM}: {call.model}"
 
-    @admin.display(description="Input", ordering="input_tokens")
+    @admin.display(description=_("Input"), ordering="input_tokens")
     def read(self, call: Call) -> str:
         return f"{'≈ ' * call.estimated}{call.input_tokens:,}"
 
-    @admin.display(ordering="cached_tokens")
+    @admin.display(description=_("Cached"), ordering="cached_tokens")
     def cached(self, call: Call) -> str:
         return f"{call.cached_tokens:,}"
 
-    @admin.display(description="Output", ordering="output_tokens")
+    @admin.display(description=_("Output"), ordering="output_tokens")
     def written(self, call: Call) -> str:
         return f"{'≈ ' * call.estimated}{call.output_tokens:,}"
 
-    @admin.display(description="Cost", ordering="cost")
+    @admin.display(description=_("Cost"), ordering="cost")
     def paid(self, call: Call) -> str:
-        return "Unknown" if call.cost is None else f"${call.cost:,.6f}"
+        return gettext("Unknown") if call.cost is None else f"${call.cost:,.6f}"
 
-    @admin.display(description="Seconds", ordering="seconds")
+    @admin.display(description=_("Seconds"), ordering="seconds")
     def took(self, call: Call) -> str:
         return f"{call.seconds:.2f}"

@@ -3,11 +3,15 @@
 import hashlib
 from collections.abc import Callable
 from contextlib import suppress
+from datetime import UTC, date, datetime, time
 from typing import Any, TypeVar
 from uuid import UUID, uuid4
 
 import pydantic
 from django import forms
+from django.core.validators import MaxValueValidator, MinValueValidator
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy
 
 from agents.models import Agent
 from orchestration import workflows
@@ -20,7 +24,13 @@ from tenants.access import Caller
 from tenants.errors import Conflict, Invalid, NotFound, Unavailable
 
 Result = TypeVar("Result")
-WORKFLOW_LABELS = {"chat": "Chat: one agent answers", "orchestrate": "Orchestrate: plan, then several agents"}
+WORKFLOW_LABELS = {
+    "chat": gettext_lazy("Chat: one agent answers"),
+    "knowledge": gettext_lazy("Knowledge: answer from the documents"),
+    "orchestrate": gettext_lazy("Orchestrate: plan, then several agents"),
+    "delivery": gettext_lazy("Delivery: a team builds and tests software"),
+    "migration": gettext_lazy("Migration: a team rewrites a project's code"),
+}
 
 
 class ProseField(forms.CharField):
@@ -28,6 +38,17 @@ class ProseField(forms.CharField):
 
     def to_python(self, value: Any) -> str:
         return (super().to_python(value) or "").replace("\r\n", "\n")  # browsers send every line break as CRLF
+
+
+class DayField(forms.DateField):
+    """A day in UTC."""
+
+    widget = forms.DateInput({"type": "date"}, format="%Y-%m-%d")
+    default_validators = [MinValueValidator(date(2000, 1, 1)), MaxValueValidator(date(2999, 12, 31))]
+
+
+def midnight(day: date) -> datetime:
+    return datetime.combine(day, time(), UTC)
 
 
 class ActionForm(forms.Form):
@@ -50,19 +71,21 @@ class ActionForm(forms.Form):
             self.add_error(name if name in self.fields else None, " ".join(messages))
 
 
-def _workflow_choices() -> list[tuple[str, str]]:
-    return [("", "Automatic"), *((name, WORKFLOW_LABELS.get(name, name.capitalize())) for name in workflows.paths)]
+def _workflow_choices() -> list[tuple[str, Any]]:
+    return [("", _("Automatic")), *((name, WORKFLOW_LABELS.get(name, name.capitalize())) for name in workflows.paths)]
 
 
 class StartForm(ActionForm):
     input = ProseField(
-        label="Request",
-        error_messages={"required": "Write a request first."},
-        widget=forms.Textarea({"rows": 7, "placeholder": "Ask a question, or paste a document and say what you need."}),
+        label=gettext_lazy("Request"),
+        error_messages={"required": gettext_lazy("Write a request first.")},
+        widget=forms.Textarea(
+            {"rows": 7, "placeholder": gettext_lazy("Ask a question, or paste a document and say what you need.")}
+        ),
     )
     preset = forms.CharField(required=False)
     workflow = forms.ChoiceField(required=False, choices=_workflow_choices)
-    approval = forms.BooleanField(required=False, label="Hold for approval")
+    approval = forms.BooleanField(required=False, label=gettext_lazy("Hold for approval"))
     continues = forms.UUIDField(required=False, widget=forms.HiddenInput)
     key = forms.CharField(required=False, initial=uuid4, widget=forms.HiddenInput)
 
@@ -74,7 +97,7 @@ class StartForm(ActionForm):
             return Run.objects.get(pk=wanted, status__in=ENDED)
         if self.is_bound:  # the form comes back with the error, and with what was typed
             return None
-        raise NotFound("There is no ended run with this id to continue.")
+        raise NotFound(_("There is no ended run with this id to continue."))
 
     def start(self, caller: Caller) -> UUID:
         # What is left blank is left out, so that the preset's own choice holds.
@@ -87,7 +110,7 @@ class StartForm(ActionForm):
 
 class ControlForm(ActionForm):
     max_tokens = forms.IntegerField(
-        required=False, error_messages={"invalid": "The new budget must be a whole number of tokens."}
+        required=False, error_messages={"invalid": gettext_lazy("The new budget must be a whole number of tokens.")}
     )
 
     def given(self) -> dict[str, Any]:
@@ -95,14 +118,14 @@ class ControlForm(ActionForm):
 
 
 class ForkForm(ActionForm):
-    instruction = ProseField(required=False, widget=forms.Textarea({"rows": 8}))
-    agent = forms.CharField(required=False)
+    instruction = ProseField(required=False, label=gettext_lazy("Instruction"), widget=forms.Textarea({"rows": 8}))
+    agent = forms.CharField(required=False, label=gettext_lazy("Agent"))
 
     def __init__(self, data: Any, task: Assigned) -> None:
         super().__init__(data, initial={"instruction": task["instruction"]})
         self.task = task
         others = Agent.objects.filter(enabled=True, takes_tasks=True).exclude(name=task["agent"] or "")
-        same = f"{task['agent']} (as before)" if task["agent"] else "None (as before)"
+        same = _("%(agent)s (as before)") % task if task["agent"] else _("None (as before)")
         self.fields["agent"].widget = forms.Select(choices=[("", same), *others.values_list("name", "name")])
 
     def fork(self, caller: Caller, run_id: UUID) -> UUID:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass
 from graphlib import TopologicalSorter
+from itertools import pairwise
 from math import ceil
 from statistics import fmean
 
@@ -10,7 +11,9 @@ from orchestration.plans import Plan
 
 START, END = "/start", "/end"  # no task's id has a slash
 ROOMY_UP_TO = 12  # tasks
-MARGIN, GUTTER, DOT = 20, 44, 28
+FOLD_AFTER = 13  # tasks in one stage
+MARGIN, GUTTER, DOT, LINE_GAP = 20, 44, 28, 40
+WIDEST_STAGE, WIDEST_LINE = 660, 1030
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,46 +42,95 @@ class Picture:
     tasks: dict[str, Box]
     bands: list[Box]  # around the stages that were folded into several columns
     arrows: list[str]  # SVG paths
+    wraps: list[str]  # the same with no head, from a task to the end of its line and on to the start of the next
+
+
+@dataclass(frozen=True, slots=True)
+class Grid:
+    """The shape of one stage."""
+
+    names: list[str]
+    columns: int
+    cell_width: int
+    cell_height: int
+    gap: int
+
+    @property
+    def padding(self) -> int:
+        return self.gap if self.columns > 1 else 0
+
+    @property
+    def width(self) -> int:
+        return self.columns * (self.cell_width + self.gap) - self.gap + 2 * self.padding
+
+    @property
+    def height(self) -> int:
+        return ceil(len(self.names) / self.columns) * (self.cell_height + self.gap) - self.gap + 2 * self.padding
+
+    def cell(self, place: int, frame: Box) -> Box:
+        row, column = divmod(place, self.columns)
+        x, y = column * (self.cell_width + self.gap), row * (self.cell_height + self.gap)
+        return Box(frame.x + self.padding + x, frame.y + self.padding + y, self.cell_width, self.cell_height)
 
 
 def of_plan(plan: Plan) -> Picture:
     parents: dict[str, list[str]] = {START: [], **{task["id"]: task["depends_on"] or [START] for task in plan}}
     needed = {name for names in parents.values() for name in names}
     parents[END] = [name for name in parents if name not in needed]
-    stages = _stages(parents)
     compact = len(plan) > ROOMY_UP_TO
-    width, height, gap, most_rows = (104, 26, 6, 13) if compact else (176, 54, 14, ROOMY_UP_TO)
-    tall = min(most_rows, max(map(len, stages))) * (height + gap) - gap
 
     boxes: dict[str, Box] = {}
-    frames: list[Box] = []
-    bands, x = [], MARGIN
-    for stage in stages:
-        stage.sort(key=lambda name: fmean([boxes[each].middle for each in parents[name]] or [0]))  # fewer crossings
-        wide, high = (DOT, DOT) if stage[0] in (START, END) else (width, height)
-        columns = ceil(len(stage) / most_rows)
-        rows = ceil(len(stage) / columns)
-        extent = rows * (high + gap) - gap
-        frame = Box(x, MARGIN + (tall - extent) // 2, columns * (wide + gap) - gap, extent)
-        for place, name in enumerate(stage):
-            row, column = divmod(place, columns)
-            boxes[name] = Box(x + column * (wide + gap), frame.y + row * (high + gap), wide, high)
-        if columns > 1:
-            frame = Box(frame.x - gap, frame.y - gap, frame.width + 2 * gap, frame.height + 2 * gap)
-            bands.append(frame)
-        frames.append(frame)
-        x = frame.right + GUTTER
+    places: dict[str, tuple[int, int]] = {}  # its line, and its frame in that line
+    lines: list[list[Box]] = []  # the stages' frames, between a point of entry and a point of exit
+    bands, top = [], MARGIN
+    for grids in _lines(_grids(_stages(parents), compact)):
+        tall = max(grid.height for grid in grids)
+        frames, x = [Box(MARGIN, top + tall // 2, 0, 0)], MARGIN + (GUTTER if lines else 0)
+        for grid in grids:
+            frames.append(frame := Box(x, top + (tall - grid.height) // 2, grid.width, grid.height))
+            grid.names.sort(key=lambda name: fmean([boxes[each].middle for each in parents[name]] or [0]))  # uncrosses
+            for place, name in enumerate(grid.names):
+                boxes[name], places[name] = grid.cell(place, frame), (len(lines), len(frames) - 1)
+            bands += [frame] if grid.padding else []
+            x = frame.right + GUTTER
+        lines.append([*frames, Box(x - GUTTER // 2, frames[0].y, 0, 0)])
+        top += tall + LINE_GAP
 
-    depth = {name: number for number, stage in enumerate(stages) for name in stage}
+    arrows, wraps = set(), {_wrap(*pair) for pair in pairwise(lines)}
     # An arrow stops at its stage's frame. Drawn on through a folded stage, it would chain unrelated tasks.
     links = {
-        (depth[parent], boxes[parent].middle, depth[name], boxes[name].middle)
+        (places[parent], boxes[parent].middle, places[name], boxes[name].middle)
         for name, names in parents.items()
         for parent in names
     }
-    arrows = [_arrow(frames[first : last + 1], y1, y2) for first, y1, last, y2 in sorted(links)]
+    for (line, first), y1, (last_line, last), y2 in links:
+        if line != last_line:
+            wraps.add(_arrow(lines[line][first:], y1, lines[line][-1].y))
+            first, y1 = 0, lines[last_line][0].y
+        arrows.add(_arrow(lines[last_line][first : last + 1], y1, y2))
     start, end = boxes.pop(START), boxes.pop(END)
-    return Picture(end.right + MARGIN, tall + 2 * MARGIN, compact, start, end, boxes, bands, arrows)
+    width, height = max(frames[-1].x for frames in lines) + MARGIN, top - LINE_GAP + MARGIN
+    return Picture(width, height, compact, start, end, boxes, bands, sorted(arrows), sorted(wraps))
+
+
+def _grids(stages: list[list[str]], compact: bool) -> list[Grid]:
+    longest = max(len(name) for stage in stages for name in stage)
+    width, height, gap = (min(max(104, 34 + 7 * longest), 176), 26, 6) if compact else (176, 54, 14)
+    most_columns = WIDEST_STAGE // (width + gap)
+    first, *rest, last = stages
+    grids = [Grid(each, min(ceil(len(each) / FOLD_AFTER), most_columns), width, height, gap) for each in rest]
+    return [Grid(first, 1, DOT, DOT, 0), *grids, Grid(last, 1, DOT, DOT, 0)]
+
+
+def _lines(grids: list[Grid]) -> list[list[Grid]]:
+    """Stages wrap like words. The end stays beside the last of them."""
+    lines: list[list[Grid]] = [[]]
+    for grid in grids[:-1]:
+        if sum(each.width + GUTTER for each in lines[-1]) + grid.width > WIDEST_LINE:
+            lines.append([])
+        lines[-1].append(grid)
+    lines[-1].append(grids[-1])
+    return lines
 
 
 def _stages(parents: dict[str, list[str]]) -> list[list[str]]:
@@ -100,6 +152,12 @@ def _arrow(frames: list[Box], y1: int, y2: int) -> str:
     lane = min(y1, above) if y1 <= (above + below) / 2 else max(y1, below)
     out, back = between[0].x, between[-1].right
     return f"M{source.right} {y1}{_bend(source.right, y1, out, lane)}H{back}{_bend(back, lane, target.x, y2)}"
+
+
+def _wrap(line: list[Box], following: list[Box]) -> str:
+    out, back = line[-1], following[0]
+    lane = max(frame.y + frame.height for frame in line) + LINE_GAP // 2
+    return f"M{out.x} {out.y}q8 0 8 8V{lane - 8}q0 8-8 8H{back.x}q-8 0-8 8V{back.y - 8}q0 8 8 8"
 
 
 def _bend(x1: int, y1: int, x2: int, y2: int) -> str:

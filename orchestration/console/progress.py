@@ -1,19 +1,21 @@
 """What a run's page shows, as of one event number."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from dataclasses import dataclass, field
 from datetime import timedelta
 from uuid import UUID
 
-from django.db.models import Q, QuerySet, Sum
+from django.db.models import Q, QuerySet
 
+from agents import usage
 from agents.models import Budget, Call
+from agents.usage import Total
 from approvals.models import WHOLE_RUN, Approval
-from orchestration import reports
-from orchestration.console import layout
+from orchestration import phases, reports, workflows
+from orchestration.console import layout, spans
+from orchestration.errors import NoSuchRun
 from orchestration.models import ENDED, Event, PauseReason, Run, Task, TaskStatus
 from orchestration.plans import Assigned
-from tenants.errors import NotFound
 
 DELTA = "message.delta"
 UNFOLDED_UP_TO = 6  # tasks
@@ -28,11 +30,16 @@ class Card:
     status: str
     box: layout.Box
     unfolded: bool
+    needs: list[int]  # the numbers of the tasks that it depends on
     row: Task | None = None
-    tokens: int | None = None
+    usage: Total = field(default_factory=Total)
     timeline: list[Event] = field(default_factory=list)
     streamed: str = ""
     streamed_attempt: int = 0
+
+    @property
+    def tokens(self) -> int:
+        return self.usage.tokens
 
     @property
     def took(self) -> timedelta | None:
@@ -46,7 +53,19 @@ class Progress:
     cards: list[Card]
     changed: list[Card] | None  # None if the whole list must be drawn
     activity: list[Event]
-    usage: reports.Usage
+    usage: Total
+
+    @property
+    def of_team(self) -> bool:
+        return self.run.workflow in workflows.teams
+
+    @property
+    def phases(self) -> list[phases.Phase]:
+        return phases.of_run(self.run) if self.of_team else []
+
+    @property
+    def timeline(self) -> spans.Timeline | None:
+        return spans.of_run(self.run)
 
     @property
     def live(self) -> bool:
@@ -90,9 +109,9 @@ class Progress:
 
 
 def find(run_id: UUID) -> Run:
-    run = Run.objects.select_related("started_by").filter(pk=run_id).first()
+    run = Run.objects.select_related("started_by", "project").filter(pk=run_id).first()
     if run is None:
-        raise NotFound("There is no such run in this tenant.")
+        raise NoSuchRun
     return run
 
 
@@ -111,20 +130,20 @@ def of_run(run_id: UUID, after: int | None = None) -> Progress:
     whole = "" in touched  # an event of the run itself, such as a plan or a retry, can change any task
     shown = {card.planned["id"]: card for card in cards if whole or card.planned["id"] in touched}
 
-    for row in Task.objects.filter(run=run, name__in=shown):
+    for row in Task.objects.filter(run=run, name__in=shown).defer("transcript"):
         shown[row.name].row = row
     running = [name for name, card in shown.items() if card.status == TaskStatus.RUNNING]
     for event in events.filter(Q(task__in=running) | Q(task__in=shown) & ~Q(type=DELTA)):
         _follow(shown[event.task], event)
-    spent: dict[str, int] = defaultdict(int)
-    calls = Call.objects.filter(run_id=run.id).values_list("task")
-    for step, tokens in calls.annotate(tokens=Sum("input_tokens") + Sum("output_tokens")):
-        spent[step.partition("/")[0]] += tokens
-    for name, card in shown.items():
-        card.tokens = spent.get(name)
+    spent = usage.totals(Call.objects.filter(run_id=run.id), "task")
+    for step, total in spent.items():
+        if card := shown.get(step.partition("/")[0]):
+            card.usage += total
 
     activity = list((milestones.filter(task="") if cards else milestones).exclude(type__in=UNTOLD))
-    return Progress(run, picture, cards, None if whole else list(shown.values()), activity, report["usage"])
+    return Progress(
+        run, picture, cards, None if whole else list(shown.values()), activity, sum(spent.values(), Total())
+    )
 
 
 def _outline(run: Run, report: reports.RunReport) -> tuple[layout.Picture | None, list[Card]]:
@@ -133,10 +152,11 @@ def _outline(run: Run, report: reports.RunReport) -> tuple[layout.Picture | None
     picture = layout.of_plan(run.plan)
     statuses = {task["id"]: task["status"] for task in report["tasks"]}
     few = len(run.plan) <= UNFOLDED_UP_TO and not run.output
+    numbers = {task["id"]: number for number, task in enumerate(run.plan, 1)}
     cards = []
     for number, task in enumerate(run.plan, 1):
-        status = statuses[task["id"]]
-        cards.append(Card(number, task, status, picture.tasks[task["id"]], few or status in NEEDS_A_LOOK))
+        status, needs = statuses[task["id"]], [numbers[name] for name in task["depends_on"]]
+        cards.append(Card(number, task, status, picture.tasks[task["id"]], few or status in NEEDS_A_LOOK, needs))
     return picture, cards
 
 

@@ -4,23 +4,22 @@ from typing import Any
 from uuid import UUID
 
 from django.contrib import messages
-from django.db.models.functions import Left
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
+from django.utils.translation import gettext as _
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_POST, require_safe
 
-from orchestration import plans, queries
+from orchestration import plans, queries, workflows
 from orchestration.actions import control
-from orchestration.console import pages, progress
+from orchestration.console import finding, overview, pages, progress
 from orchestration.console.forms import ControlForm, ForkForm, StartForm
 from orchestration.engine import leases
-from orchestration.models import Preset, Run, Status
-from tenants.errors import Invalid, NotFound
+from orchestration.models import Preset, Status
+from tenants.access import Caller
+from tenants.errors import Conflict, Invalid, NotFound
 from tenants.middleware import caller_of
 from tenants.models import Role
-
-RECENT_RUNS = 10
 
 
 @never_cache
@@ -34,31 +33,43 @@ def home(request: HttpRequest) -> HttpResponse:
         caller.require(Role.OPERATOR)
         if run_id := form.attempt(lambda: form.start(caller)):
             return redirect("run", run_id)
-    recent = Run.objects.only("status", "workflow", "preset", "created_at").annotate(opening=Left("input", 200))
     context = {
-        "title": "Home",
+        "title": _("Home"),
         "form": form,
         "earlier": form.earlier(),
         "presets": Preset.objects.all(),
-        "recent": recent.order_by("-created_at")[:RECENT_RUNS],
+        "overview": overview.of_tenant(caller),
     }
     return pages.show(request, "console/home.html", context | _workers(), 400 if form.errors else 200)
 
 
 @never_cache
 @require_safe
+def home_changes(request: HttpRequest) -> HttpResponse:
+    """The parts of the home page that keep themselves current."""
+    return pages.show(request, "console/home/changes.html", {"overview": overview.of_tenant(caller_of(request))})
+
+
+@never_cache
+@require_safe
+def runs(request: HttpRequest) -> HttpResponse:
+    caller, form = caller_of(request), finding.SearchForm(request.GET)
+    context = {"title": _("Runs"), "form": form, "found": form.find(caller) if form.is_valid() else None}
+    return pages.show(request, "console/runs.html", context, 400 if form.errors else 200)
+
+
+@never_cache
+@require_safe
 def run(request: HttpRequest, run_id: UUID) -> HttpResponse:
-    caller_of(request)
-    return pages.show(request, "console/run.html", _run_context(progress.of_run(run_id)))
+    return pages.show(request, "console/run.html", _run_context(caller_of(request), run_id))
 
 
 @never_cache
 @require_safe
 def run_changes(request: HttpRequest, run_id: UUID) -> HttpResponse:
     """The parts of a run's page that the events after `?after=` may have changed."""
-    caller_of(request)
-    after = queries.read(queries.Cursor, request.GET.dict()).after
-    return pages.show(request, "console/run/changes.html", _run_context(progress.of_run(run_id, after)))
+    caller, after = caller_of(request), queries.read(queries.Cursor, request.GET.dict()).after
+    return pages.show(request, "console/run/changes.html", _run_context(caller, run_id, after))
 
 
 @require_POST
@@ -66,7 +77,7 @@ def run_control(request: HttpRequest, run_id: UUID) -> HttpResponse:
     caller, action = caller_of(request), control.BY_NAME.get(request.POST.get("action", ""))
     progress.find(run_id)
     if action is None:
-        raise Invalid.field("action", f"Choose one of {', '.join(control.BY_NAME)}.")
+        raise Invalid.field("action", _("Choose one of %(actions)s.") % {"actions": ", ".join(control.BY_NAME)})
     caller.require(Role.OPERATOR)
     form = ControlForm(request.POST if action is control.resume else {})
     form.attempt(lambda: action(caller, run_id, **form.given()))
@@ -81,13 +92,15 @@ def run_fork(request: HttpRequest, run_id: UUID) -> HttpResponse:
     """The form for the task in `?task=`, or without one the tasks to choose from."""
     caller, source = caller_of(request), progress.find(run_id)
     caller.require(Role.OPERATOR)
+    if source.workflow in workflows.teams:
+        raise Conflict(_("A team's run cannot be forked. Start a new run on its project instead."))
     plan: plans.Plan = source.plan or []
-    context: dict[str, Any] = {"title": f"Fork {str(source).lower()}", "run": source, "plan": plan}
+    context: dict[str, Any] = {"title": _("Fork run %(id)s") % {"id": source.id.hex[:8]}, "run": source, "plan": plan}
     if request.method != "POST" and "task" not in request.GET:
         return pages.show(request, "console/fork.html", context)
     task = next((each for each in plan if each["id"] == request.GET.get("task")), None)
     if task is None:
-        raise NotFound("This run's plan has no such task.")
+        raise NotFound(_("This run's plan has no such task."))
     form = ForkForm(request.POST if request.method == "POST" else None, task)
     if forked := form.attempt(lambda: form.fork(caller, run_id)):
         return redirect("run", forked)
@@ -100,8 +113,15 @@ def _workers() -> dict[str, Any]:
     return {"no_worker": not models, "local_models": sorted(models - {""})}
 
 
-def _run_context(shown: progress.Progress) -> dict[str, Any]:
+def _run_context(caller: Caller, run_id: UUID, after: int | None = None) -> dict[str, Any]:
+    shown = progress.of_run(run_id, after)
     status = shown.run.status
     allowed = {name for name, statuses in control.ALLOWED_FROM.items() if status in statuses}
     controls = allowed - {"pause"} if status == Status.PAUSED else allowed
-    return {"title": str(shown.run), "progress": shown, "run": shown.run, "controls": controls} | _workers()
+    return _workers() | {
+        "title": _("Run %(id)s") % {"id": run_id.hex[:8]},
+        "progress": shown,
+        "run": shown.run,
+        "controls": controls,
+        "may_fork": caller.may(Role.OPERATOR) and not shown.of_team,
+    }

@@ -6,9 +6,11 @@ from django import template
 from django.template.loader import render_to_string
 from django.utils import timezone
 from django.utils.timesince import timesince
+from django.utils.translation import gettext as _
+from django.utils.translation import pgettext_lazy
 
 from approvals.models import Approval
-from orchestration.console import markdown, review
+from orchestration.console import figures, markdown, remedies, review
 from tenants import access, sites  # as a module: importing Unfold loads this file while `sites` is half made
 
 register = template.Library()
@@ -17,6 +19,11 @@ register.filter("whole_markdown", markdown.render_whole)
 register.filter("exact", review.exact)
 register.filter("gist", review.gist)
 register.filter("legible", review.legible)
+register.filter("cost", figures.cost)
+register.filter("money", figures.money)
+register.filter("brief", figures.brief)
+register.filter("duration", figures.duration)
+register.filter("remedy", remedies.for_error)
 
 ICONS = {
     "queued": "schedule",
@@ -34,6 +41,36 @@ ICONS = {
     "rejected": "cancel",
     "expired": "timer_off",
 }
+WORDS = {
+    "queued": pgettext_lazy("status", "queued"),
+    "pending": pgettext_lazy("status", "pending"),
+    "running": pgettext_lazy("status", "running"),
+    "waiting": pgettext_lazy("status", "waiting"),
+    "paused": pgettext_lazy("status", "paused"),
+    "succeeded": pgettext_lazy("status", "succeeded"),
+    "partial": pgettext_lazy("status", "partial"),
+    "failed": pgettext_lazy("status", "failed"),
+    "timed_out": pgettext_lazy("status", "timed out"),
+    "skipped": pgettext_lazy("status", "skipped"),
+    "cancelled": pgettext_lazy("status", "cancelled"),
+    "approved": pgettext_lazy("status", "approved"),
+    "rejected": pgettext_lazy("status", "rejected"),
+    "expired": pgettext_lazy("status", "expired"),
+    "plan": pgettext_lazy("phase", "plan"),
+    "tasks": pgettext_lazy("phase", "tasks"),
+    "specification": pgettext_lazy("phase", "specification"),
+    "architecture": pgettext_lazy("phase", "architecture"),
+    "development": pgettext_lazy("phase", "development"),
+    "review": pgettext_lazy("phase", "review"),
+    "testing": pgettext_lazy("phase", "testing"),
+    "fixing": pgettext_lazy("phase", "fixing"),
+    "mutation": pgettext_lazy("phase", "mutation"),
+    "release": pgettext_lazy("phase", "release"),
+    "viewer": pgettext_lazy("role", "viewer"),
+    "operator": pgettext_lazy("role", "operator"),
+    "approver": pgettext_lazy("role", "approver"),
+    "admin": pgettext_lazy("role", "admin"),
+}
 
 
 @register.filter
@@ -43,7 +80,8 @@ def status_icon(status: str) -> str:
 
 @register.filter
 def in_words(name: str) -> str:
-    return name.replace("_", " ").replace(".", " ")
+    """A status, phase or role, as people read it."""
+    return str(WORDS.get(name) or name.replace("_", " ").replace(".", " "))
 
 
 @register.filter
@@ -54,22 +92,15 @@ def headline(request: str) -> str:
 
 
 @register.filter
-def duration(span: timedelta) -> str:
-    seconds = max(0, span.total_seconds())
-    if seconds < 60:
-        return f"{seconds:.1f} s"
-    minutes, rest = divmod(round(seconds), 60)
-    return f"{minutes} min {rest} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"
-
-
-@register.filter
 def since(moment: datetime, start: datetime) -> str:
-    return duration(moment - start)
+    return figures.duration(moment - start)
 
 
 @register.filter
 def ago(moment: datetime) -> str:
-    return "just now" if timezone.now() - moment < timedelta(minutes=1) else f"{timesince(moment, depth=1)} ago"
+    if timezone.now() - moment < timedelta(minutes=1):
+        return _("just now")
+    return _("%(time)s ago") % {"time": timesince(moment, depth=1)}
 
 
 @register.inclusion_tag("console/approvals/content.html")

@@ -1,6 +1,6 @@
 // Behaviour that every page shares, the admin's included.
 (() => {
-  const ICON_NAMES = { dock_to_right: "Show or hide the menu", close: "Close" };
+  const word = (name) => document.getElementById("frame-words")?.dataset[name] ?? null;
 
   // Unfold's sidebar toggle, account menu and theme switch answer only to a mouse.
   document.addEventListener("DOMContentLoaded", () => {
@@ -8,7 +8,7 @@
       if (control.querySelector("a, button, input")) continue;
       control.tabIndex = 0;
       control.role = "button";
-      control.ariaLabel ??= ICON_NAMES[control.textContent.trim()] ?? null;
+      control.ariaLabel ??= word(control.textContent.trim());
       control.addEventListener("keydown", (event) => {
         if (event.key !== "Enter" && event.key !== " ") return;
         event.preventDefault();
@@ -47,9 +47,9 @@
     label.dataset.rest ??= label.textContent;
     try {
       await navigator.clipboard.writeText(button.dataset.copy);
-      label.textContent = "Copied";
+      label.textContent = word("copied");
     } catch {
-      label.textContent = "Select the text to copy it"; // there is no clipboard over plain HTTP
+      label.textContent = word("uncopied"); // there is no clipboard over plain HTTP
     }
     setTimeout(() => (label.textContent = label.dataset.rest), 3000);
   }

@@ -1,4 +1,6 @@
 // Keeps a run's page current. Streamed text is appended here; for any other event the server redraws what changed.
+import { fetchPage, replace, SignedOut } from "./parts.js";
+
 const SIGNED_OUT = 4403;
 const ENDED = 1000;
 const REDRAW_GAP_MS = 200;
@@ -71,6 +73,7 @@ async function redraw() {
       // The longer a redraw takes, the longer the rest, so that a huge run cannot keep the server busy.
       await pause(Math.max(REDRAW_GAP_MS, performance.now() - began));
     } catch (error) {
+      if (error instanceof SignedOut) return signedOut();
       console.warn("Could not update the run:", error);
       stale = true;
       await pause(Math.min(LONGEST_RETRY_MS, 250 * 2 ** failures++));
@@ -80,31 +83,15 @@ async function redraw() {
 }
 
 async function fetchChanges() {
-  const options = { redirect: "manual", signal: AbortSignal.timeout(30_000) };
-  const response = await fetch(`${page.dataset.changes}?after=${drawn}`, options);
-  if (response.type === "opaqueredirect" || [403, 404].includes(response.status)) return signedOut();
-  if (!response.ok) throw new Error(`status ${response.status}`);
-  const changes = new DOMParser().parseFromString(await response.text(), "text/html").body.firstElementChild;
-  replace([...changes.children]);
+  const changes = (await fetchPage(`${page.dataset.changes}?after=${drawn}`)).body.firstElementChild;
+  for (const [id, open] of unfolded) changes.querySelector(`#${CSS.escape(id)}`)?.toggleAttribute("open", open);
+  replace([...changes.children]).forEach(showLatestText);
   drawn = Number(changes.dataset.seq);
   live &&= "live" in changes.dataset;
   deltas = deltas.filter((event) => event.seq > drawn);
   deltas.forEach(append);
   if (!live) document.getElementById("reconnecting").hidden = true;
   else if (!socket) connect();
-}
-
-function replace(parts) {
-  const focused = document.activeElement;
-  for (const part of parts) {
-    const old = document.getElementById(part.id);
-    if (!old || old.isEqualNode(part)) continue;
-    old.replaceWith(part);
-    showLatestText(part);
-  }
-  for (const [id, open] of unfolded) document.getElementById(id)?.toggleAttribute("open", open);
-  document.dispatchEvent(new Event("redrawn"));
-  if (!focused.isConnected && focused.id) document.getElementById(focused.id)?.focus({ preventScroll: true });
 }
 
 function showLatestText(part) {
@@ -120,12 +107,24 @@ function signedOut() {
 page.addEventListener("click", (event) => {
   const toggled = event.target.closest("details[id] > summary")?.parentElement;
   if (toggled) unfolded.set(toggled.id, !toggled.open);
-  const node = event.target.closest(".node");
+  const node = event.target.closest(".node, a.span");
   if (node) {
     const task = document.getElementById(node.hash.slice(1));
     unfolded.set(task.id, (task.open = true));
   }
 });
+
+// Arrows are bundled in a large graph, so the task under the pointer or the focus lights up its own neighbours.
+function showNeighbours(event) {
+  const chosen = event.type.endsWith("out") ? null : event.target.closest(".node");
+  const needs = (node, other) => node.dataset.needs.split(" ").includes(other.dataset.number);
+  for (const node of page.querySelectorAll(".node")) {
+    node.classList.toggle("near", chosen !== null && (node === chosen || needs(node, chosen) || needs(chosen, node)));
+  }
+}
+for (const type of ["pointerover", "pointerout", "focusin", "focusout"]) {
+  document.getElementById("canvas").addEventListener(type, showNeighbours);
+}
 
 sessionStorage.removeItem("draft");
 showLatestText(page);

@@ -1,0 +1,113 @@
+"""Makes the README's screenshots: `python -m docs.screenshots.make`, from the root of a checkout.
+
+It starts a scratch installation whose model is scripted, gives a tenant two weeks of runs, and opens Chromium on it.
+"""
+
+import asyncio
+import os
+import random
+import shutil
+from contextlib import ExitStack
+from datetime import timedelta
+from pathlib import Path
+
+import django
+
+os.environ["DJANGO_SETTINGS_MODULE"] = "tests.settings"
+django.setup()
+
+from django.conf import settings  # noqa: E402
+from django.db.models import F  # noqa: E402
+from playwright.sync_api import sync_playwright  # noqa: E402
+
+from agents.models import Budget, Call, PlatformPrice  # noqa: E402
+from orchestration.models import Run  # noqa: E402
+from tests.support import browser  # noqa: E402
+from tests.support.client import task  # noqa: E402
+from tests.support.installation import Installation  # noqa: E402
+from tests.support.people import Team  # noqa: E402
+from tests.support.scripted import Error, Hold, Reply, ScriptedModel  # noqa: E402
+
+HERE = Path(__file__).parent
+SIZE = {"width": 1440, "height": 1000}
+REQUESTS = [
+    "Summarise this week's support tickets by product",
+    "Where is order A-1001, and who is delivering it?",
+    "Draft the release notes for version 2.4",
+    "Which clauses of the supplier's contract changed?",
+    "Translate the returns policy into Chinese",
+]
+REVIEW = [  # a task, its agent, what it needs, the seconds that it takes, and its answer
+    ("read", "assistant", [], 0.8, "1,000 units, 50,000 buyers in a minute, and one MySQL row for the stock."),
+    ("architecture", "architecture", ["read"], 2.4, "**Not ready.** Reading and then lowering the stock oversells."),
+    ("risk", "risk", ["read"], 1.1, "**High.** Payment inside the transaction holds the row's lock for seconds."),
+    ("delivery", "delivery", ["read"], 1.5, "**Tight.** Ship the rate limit first, and release to 5% of users."),
+    ("verdict", "assistant", ["architecture", "risk", "delivery"], 1.0, "Do not launch as designed. Three changes"),
+]
+
+
+class Slow(Hold):
+    def __init__(self, seconds):
+        self.seconds = seconds
+
+    async def wait(self):
+        await asyncio.sleep(self.seconds)
+
+
+def used(chance):
+    return {"prompt_tokens": chance.randint(4000, 30_000), "completion_tokens": chance.randint(1000, 6000)}
+
+
+def past_runs(team, model, chance):
+    model.script("do answer", lambda call: Reply("Done.", usage=used(chance)))
+    model.script("do check", Error(404, "The model was not found"))
+    for age in reversed(range(14)):
+        names = chance.choices(["answer", "check"], [12, 1], k=chance.randint(3, 9))
+        started = [team.admin.api.start(chance.choice(REQUESTS), tasks=[task(name)]) for name in names]
+        ids, back = [team.admin.api.wait(run)["id"] for run in started], timedelta(age)
+        with team.scope():
+            Run.objects.filter(pk__in=ids).update(created_at=F("created_at") - back, ended_at=F("ended_at") - back)
+            Call.objects.filter(run_id__in=ids).update(at=F("at") - back)
+
+
+def review(api, model, chance):
+    """A run whose last task is half way through its answer."""
+    writing = Hold()
+    for name, _, _, seconds, answer in REVIEW:
+        rest = [Slow(0.3), " make it safe: an atomic", writing] if name == "verdict" else []
+        model.script(f"Give the {name}.", Reply(Slow(seconds), answer, *rest, usage=used(chance)))
+    tasks = [task(name, *needs, agent=agent, instruction=f"Give the {name}.") for name, agent, needs, *_ in REVIEW]
+    run = api.start("Review the design of the flash sale", tasks=tasks)
+    writing.reached()
+    return run
+
+
+def furnish(url, model):
+    chance, team = random.Random(7), Team(url)
+    team.tenant.name, team.admin.user.username = "Shop", "operations"
+    team.tenant.save()
+    team.admin.user.save()
+    PlatformPrice.objects.create(model="scripted", input=3, output=15)
+    past_runs(team, model, chance)
+    with team.scope():
+        Budget.objects.create(kind="month", max_cost=20)
+    team.admin.api.run("Reply to the complaint about order A-1002", tasks=[task("answer")], approval=True)
+    return team, review(team.admin.api, model, chance)
+
+
+def main():
+    with ExitStack() as stack:
+        stack.callback(shutil.rmtree, settings.HOME)
+        stack.callback((model := ScriptedModel()).close)
+        stack.callback((site := Installation(settings.HOME, model)).kill)
+        site.up()
+        team, run = furnish(site.url, model)
+        page = browser.launch(stack.enter_context(sync_playwright())).new_page(base_url=site.url, viewport=SIZE)
+        browser.sign_in(page.context, team.admin, site.url)
+        for name, path in {"home": "/", "run": f"/runs/{run['id']}/"}.items():
+            page.goto(path, wait_until="networkidle")
+            page.screenshot(path=HERE / f"{name}.png")
+
+
+if __name__ == "__main__":
+    main()
