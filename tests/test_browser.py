@@ -6,11 +6,13 @@ import re
 import pytest
 from playwright.sync_api import expect
 
+from orchestration.console import finding
 from tests.support import browser
 from tests.support.client import task
 from tests.support.scripted import Error, Hold, Reply
 from tests.support.waiting import until
 from tests.test_approvals import held_refund, refunds, set_policy
+from tests.test_console_lists import add_runs
 
 chromium, new_page = browser.chromium, browser.new_page
 PASSWORD = "quiet-harbour-lantern"
@@ -60,6 +62,66 @@ def test_an_operator_signs_in_starts_a_run_and_watches_it_finish(new_page, team,
     second.release()
     expect(page.locator("#result strong")).to_have_text("cheaper")
     expect(page.locator("#summary > .status")).to_contain_text("Succeeded")
+
+
+@pytest.mark.once
+def test_an_operators_first_run_fails_is_found_and_is_retried_on_accessible_pages(new_page, team, model):
+    hold = Hold()
+    model.script("do judge", Error(404, "No such model"), Reply(hold, "The first."))
+    plan = [{"id": name, "instruction": f"do {name}"} for name in ("read", "weigh", "judge")]
+    model.plan([*plan[:2], plan[2] | {"depends_on": ["read"]}])
+    page = new_page(team.person("operator"))
+    page.goto("/")
+    browser.assert_accessible(page)
+    page.get_by_label("Request", exact=True).fill("Compare these two offers and then choose one")
+    page.keyboard.press("Control+Enter")
+    expect(page.locator("#notices")).to_contain_text("Check the provider's address, key, credit and model")
+    page.locator("#node-3").focus()
+    expect(page.locator(".node.near strong")).to_have_text(["read", "judge"])
+    browser.assert_accessible(page)
+    page.get_by_label("Graph", exact=True).press("ArrowRight")
+    expect(page.locator("#spans .name")).to_contain_text(["Planning", "read", "weigh", "judge"])
+    browser.assert_accessible(page)
+
+    page.get_by_role("link", name="Usage").click()
+    page.get_by_role("link", name="Phase", exact=True).click()
+    expect(page.locator("tbody th")).to_have_text(["tasks", "plan"])
+    browser.assert_accessible(page)
+
+    page.set_viewport_size(PHONE)
+    page.goto("/")
+    expect(page.locator("#failed")).to_contain_text("Compare these two offers")
+    assert page.evaluate("document.documentElement.scrollWidth") == PHONE["width"]
+    browser.assert_accessible(page)
+    page.locator("#tile-failed").click()
+    page.get_by_label("Partial").uncheck()
+    expect(page.get_by_text("No run fits")).to_be_visible()
+    page.get_by_label("Partial").check()
+    expect(page.locator("tbody tr")).to_have_count(1)
+    assert page.evaluate("document.documentElement.scrollWidth") == PHONE["width"]
+    browser.assert_accessible(page)
+    page.get_by_role("link", name="Compare these two offers").click()
+    button(page, "Retry").click()
+
+    hold.reached()
+    page.goto("/")
+    expect(page.locator("#running")).to_contain_text("Compare these two offers")
+    hold.release()
+    assert team.admin.api.wait(team.admin.api.get("runs/").json()["results"][0])["status"] == "succeeded"
+    page.evaluate("document.dispatchEvent(new Event('visibilitychange'))")
+    expect(page.locator("#running")).to_contain_text("Nothing is running")
+
+
+@pytest.mark.once
+def test_a_search_carries_on_through_older_runs(new_page, team, api):
+    api.run("The needle")
+    add_runs(team, ["Hay"] * (finding.WINDOW + 1))
+    page = new_page(team.admin)
+    page.goto("/runs/")
+    page.get_by_role("searchbox").fill("needle")
+    page.keyboard.press("Enter")
+    expect(page.locator("tbody a")).to_have_text(["The needle"])
+    expect(page.locator("#older")).to_have_count(0)
 
 
 def test_a_dropped_socket_resumes_with_nothing_missing_or_doubled(new_page, team, api, model):
@@ -130,7 +192,8 @@ def test_hostile_text_stays_text(new_page, team, api, model):
     end.release()
     expect(page.locator("#result")).to_contain_text("<script>undefined()</script>")
     assert planted.count() == 0
-    for path in "/", f"/runs/{run['id']}/fork/", "/admin/orchestration/run/", f"/admin/orchestration/run/{run['id']}/":
+    record = f"/admin/orchestration/run/{run['id']}/"
+    for path in "/", "/runs/", f"/runs/{run['id']}/fork/", "/admin/orchestration/run/", record:
         page.goto(path)
         expect(page.locator("#content")).to_contain_text(markup)
         assert planted.count() == 0

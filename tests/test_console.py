@@ -2,19 +2,22 @@
 
 import html
 import re
+from datetime import timedelta
 from itertools import combinations
 
 import httpx2
 import pytest
 from django.db import transaction
+from django.db.models import F
 
 from orchestration import events, transitions
-from orchestration.console import layout, markdown
-from orchestration.models import Preset, Run, Shift
+from orchestration.console import layout, markdown, spans
+from orchestration.models import Event, Preset, Run, Shift, Task
 from tenants import access, actions
 from tenants.models import Invitation, Member
+from tests.support import delivery
 from tests.support.client import statuses, task
-from tests.support.scripted import Error
+from tests.support.scripted import Error, Reply
 
 
 def started(response):
@@ -122,6 +125,70 @@ def test_a_runs_page_gives_the_rule_the_mending_the_cause_and_the_usage(team, ap
     assert "<dt>items</dt><dd>A-17</dd>" in page
 
 
+@pytest.mark.once
+def test_each_error_says_what_to_do(team, api, model):
+    failures = {
+        "key": (Error(401), "Check the provider's address, key"),
+        "long": (Error(400, "too long"), "refused this request, and would again"),
+        "down": (Error(503, headers={"Retry-After": "0"}), "down or faulty"),
+        "busy": (Error(429, headers={"Retry-After": "0"}), "limiting requests"),
+        "empty": ("[]", "reply could not be used"),
+        "filtered": (Reply("No", finish="content_filter"), "Reword the request"),
+    }
+    for name, (reply, advice) in failures.items():
+        model.script(f"do {name}", reply)
+        run = api.run(tasks=[task(name)])
+        assert advice in html.unescape(team.admin.session.get(f"/runs/{run['id']}/").text), run["error"]
+    link = "Open the agents"
+    assert link in team.admin.session.get(f"/runs/{run['id']}/").text
+    assert link not in team.person("operator").session.get(f"/runs/{run['id']}/").text
+
+
+def test_a_teams_run_shows_its_phases_and_its_post_mortem_and_offers_no_fork(team, api, model):
+    delivery.script(model, {delivery.PLAN: Error(400, "not today")})
+    work, session = delivery.Delivery(api), team.admin.session
+    gate, path = work.next_gate(), f"/runs/{work['id']}/"
+    phases = session.get(f"{path}changes/").text.partition('id="phases"')[2].partition("</ol>")[0]
+    assert re.search(r'(?s)aria-current="step".*Specification.*15 tokens.*\d s', phases)
+    work.decide(gate)
+    assert work.next_gate() is None
+    page = session.get(path).text
+    assert work["status"] == "failed"
+    assert re.search(r'(?s)<section id="result" class="panel" >.*What happened.*<h1>Post-mortem', page)
+    assert re.findall(r"<strong>(\w+)", page.partition('id="phases"')[2].partition("</ol>")[0]) == [
+        "Specification",
+        "Architecture",
+    ]
+    assert "/fork/" not in page + session.get(f"/admin/orchestration/run/{work['id']}/change/").text
+    assert session.get(f"{path}fork/").status_code == 409
+
+
+def test_the_timeline_marks_the_critical_path_and_draws_a_long_wait_short(team, api, model):
+    slow = model.hold("do slow")
+    model.script("do quick", Error(500, headers={"Retry-After": "0"}), "Done.")
+    tasks = [task("top"), task("quick", "top"), task("slow", "top"), task("end", "quick", "slow", approval=True)]
+    run = api.start(tasks=tasks)
+    api.until_task(run, "quick", "succeeded")
+    slow.release()
+    assert api.wait(run)["status"] == "waiting"
+    night = timedelta(hours=8)
+    with team.scope():
+        Run.objects.update(created_at=F("created_at") - night)
+        Event.objects.update(at=F("at") - night)
+        Task.objects.update(started_at=F("started_at") - night, ended_at=F("ended_at") - night)
+    [gate] = api.get("approvals/").json()["results"]
+    api.post(f"approvals/{gate['id']}/decision/", json={"decision": "approve"})
+    assert api.wait(run)["status"] == "succeeded"
+    with team.scope():
+        timeline = spans.of_run(Run.objects.get())
+    assert [span.name for span in timeline.spans if span.critical] == ["top", "slow", "end"]
+    assert [span.name for span in timeline.spans if span.retried] == ["quick"]
+    [wait] = timeline.standstills
+    assert float(wait.width.rstrip("%")) < 5
+    assert timeline.ticks[-1] > night.total_seconds()
+    assert team.admin.session.get(f"/runs/{run['id']}/").text.count("(on the critical path)") == 3
+
+
 def test_changes_hold_only_the_tasks_that_changed(team, api, model):
     hold = model.hold("do last")
     names = [f"t{number}" for number in range(99)]
@@ -220,16 +287,19 @@ def test_markdown_keeps_tables_and_links_and_turns_an_image_into_a_link():
 
 
 @pytest.mark.once
-@pytest.mark.parametrize("width", [1, 3, 13, 100])
-def test_tasks_are_drawn_apart_and_after_their_inputs(width):
-    fan = [task(f"f{number}", "top") for number in range(width)]
+@pytest.mark.parametrize(("count", "abreast"), [(1, 1), (3, 3), (9, 1), (13, 13), (100, 100), (100, 7), (100, 1)])
+def test_tasks_are_drawn_apart_after_their_inputs_and_within_a_screens_width(count, abreast):
+    fan = [task(f"f{number}", f"f{number - abreast}" if number >= abreast else "top") for number in range(count)]
     plan = [task("join", "top", *(each["id"] for each in fan)), *fan, task("top"), task("alone")]
     picture = layout.of_plan(plan)
     boxes = picture.tasks
-    assert all(boxes[parent].right < boxes[each["id"]].x for each in plan for parent in each["depends_on"])
+    for first, then in ((boxes[parent], boxes[each["id"]]) for each in plan for parent in each["depends_on"]):
+        assert first.right < then.x or first.y + first.height + layout.LINE_GAP <= then.y
     for a, b in combinations(boxes.values(), 2):
         assert a.right < b.x or b.right < a.x or abs(a.y - b.y) > a.height
-    assert all(box.right < picture.width and box.y + box.height < picture.height < 480 for box in boxes.values())
+    assert all(box.right < picture.width and box.y + box.height < picture.height for box in boxes.values())
+    assert picture.width < 1200
+    assert picture.height < 1200
 
 
 @pytest.mark.once

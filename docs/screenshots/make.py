@@ -37,12 +37,18 @@ REQUESTS = [
     "Which clauses of the supplier's contract changed?",
     "Translate the returns policy into Chinese",
 ]
-REVIEW = [  # a task, its agent, what it needs, the seconds that it takes, and its answer
-    ("read", "assistant", [], 0.8, "1,000 units, 50,000 buyers in a minute, and one MySQL row for the stock."),
-    ("architecture", "architecture", ["read"], 2.4, "**Not ready.** Reading and then lowering the stock oversells."),
-    ("risk", "risk", ["read"], 1.1, "**High.** Payment inside the transaction holds the row's lock for seconds."),
-    ("delivery", "delivery", ["read"], 1.5, "**Tight.** Ship the rate limit first, and release to 5% of users."),
-    ("verdict", "assistant", ["architecture", "risk", "delivery"], 1.0, "Do not launch as designed. Three changes"),
+ROLES = ["architecture", "risk", "delivery"]
+REVIEW = [
+    task("facts", instruction="List the design's figures."),
+    *(task(role, "facts", agent=role, instruction=f"Review the {role} of the design.") for role in ROLES),
+    task("verdict", *ROLES, instruction="Say whether to launch."),
+]
+ANSWERS = [
+    "1,000 units, 50,000 buyers in the first minute, and one MySQL row for the stock.",
+    "**Not ready.** Reading the stock and then lowering it will oversell.",
+    "**High.** Payment inside the transaction holds the row's lock for seconds.",
+    "**Tight.** Ship the rate limit first, and release to 5% of users.",
+    "Do not launch as designed. Three changes",
 ]
 
 
@@ -73,11 +79,10 @@ def past_runs(team, model, chance):
 def review(api, model, chance):
     """A run whose last task is half way through its answer."""
     writing = Hold()
-    for name, _, _, seconds, answer in REVIEW:
-        rest = [Slow(0.3), " make it safe: an atomic", writing] if name == "verdict" else []
-        model.script(f"Give the {name}.", Reply(Slow(seconds), answer, *rest, usage=used(chance)))
-    tasks = [task(name, *needs, agent=agent, instruction=f"Give the {name}.") for name, agent, needs, *_ in REVIEW]
-    run = api.start("Review the design of the flash sale", tasks=tasks)
+    for each, answer in zip(REVIEW, ANSWERS, strict=True):
+        rest = [Slow(0.3), " make it safe: an atomic", writing] if each is REVIEW[-1] else []
+        model.script(each["instruction"], Reply(Slow(chance.uniform(0.8, 2.5)), answer, *rest, usage=used(chance)))
+    run = api.start("Review the design of the flash sale", tasks=REVIEW)
     writing.reached()
     return run
 

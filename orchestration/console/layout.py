@@ -13,7 +13,7 @@ START, END = "/start", "/end"  # no task's id has a slash
 ROOMY_UP_TO = 12  # tasks
 FOLD_AFTER = 13  # tasks in one stage
 MARGIN, GUTTER, DOT, LINE_GAP = 20, 44, 28, 40
-WIDEST_STAGE, WIDEST_LINE = 660, 1030
+WIDEST_STAGE, WIDEST_LINE = 660, 1040
 
 
 @dataclass(frozen=True, slots=True)
@@ -115,7 +115,7 @@ def of_plan(plan: Plan) -> Picture:
 
 def _grids(stages: list[list[str]], compact: bool) -> list[Grid]:
     longest = max(len(name) for stage in stages for name in stage)
-    width, height, gap = (min(max(104, 34 + 7 * longest), 176), 26, 6) if compact else (176, 54, 14)
+    width, height, gap = (min(max(104, 34 + 7 * longest), 176), 26, 6) if compact else (196, 54, 14)
     most_columns = WIDEST_STAGE // (width + gap)
     first, *rest, last = stages
     grids = [Grid(each, min(ceil(len(each) / FOLD_AFTER), most_columns), width, height, gap) for each in rest]

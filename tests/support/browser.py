@@ -9,6 +9,7 @@ from django.conf import settings
 from playwright.sync_api import expect, sync_playwright
 
 NAMES = ["chromium", "chromium-browser", "google-chrome", "google-chrome-stable"]
+PROGRAM = next(filter(None, map(shutil.which, NAMES)), None)
 OFFLINE = [
     "--disable-background-networking",
     "--disable-component-update",
@@ -29,6 +30,14 @@ AUDIT = """async (dark) => {
 }"""
 
 
+def launch(playwright):
+    return playwright.chromium.launch(executable_path=PROGRAM, args=OFFLINE)
+
+
+def sign_in(context, person, url):
+    context.add_cookies([{"name": settings.SESSION_COOKIE_NAME, "value": person.session.key, "url": url}])
+
+
 def assert_accessible(page, themes=("light", "dark")):
     """Fails on axe-core's serious and critical findings, in the page as it stands."""
     page.wait_for_load_state()
@@ -47,12 +56,11 @@ def assert_accessible(page, themes=("light", "dark")):
 @pytest.fixture(scope="module")
 def chromium():
     """Not for the whole session: Playwright's event loop would stop later tests from running one of their own."""
-    program = next(filter(None, map(shutil.which, NAMES)), None)
-    if program is None:
+    if PROGRAM is None:
         pytest.skip("Chromium is not installed.")
     expect.set_options(timeout=PATIENCE_MS)
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=program, args=OFFLINE)
+        browser = launch(playwright)
         yield browser
         browser.close()
 
@@ -88,7 +96,7 @@ def new_page(chromium, site):
         context.on("console", note_error)
         context.add_init_script(REPORT_VIOLATIONS)
         if person:
-            context.add_cookies([{"name": settings.SESSION_COOKIE_NAME, "value": person.session.key, "url": site.url}])
+            sign_in(context, person, site.url)
         page = context.new_page()
         page.on("websocket", lambda socket: note(socket.url))
         return page
@@ -96,4 +104,4 @@ def new_page(chromium, site):
     yield make
     for context in contexts:
         context.close()
-    assert not problems
+    assert not problems, "\n".join(problems)
