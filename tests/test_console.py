@@ -144,6 +144,7 @@ def test_each_error_says_what_to_do(team, api, model):
     assert link not in team.person("operator").session.get(f"/runs/{run['id']}/").text
 
 
+@pytest.mark.once
 def test_a_teams_run_shows_its_phases_and_its_post_mortem_and_offers_no_fork(team, api, model):
     delivery.script(model, {delivery.PLAN: Error(400, "not today")})
     work, session = delivery.Delivery(api), team.admin.session

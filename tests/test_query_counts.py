@@ -87,4 +87,5 @@ def test_no_list_makes_a_query_for_each_row(team, new_team):
     pages = [path.format(**ids) for kind, *paths in ROUTES.values() if kind != OPEN for path in paths]
     found = {path: repeated_queries(client, path) for path in [*lists, *pages]}
     assert {found[path][0] for path in [*lists, "/", "/runs/", "/api/v1/runs/"]} == {200}
-    assert {path: queries for path, (_, queries) in found.items() if queries} == {}
+    repeats = [f"{path} repeats {sql}" for path, (_, queries) in found.items() for sql in queries]
+    assert not repeats, "\n".join(repeats)

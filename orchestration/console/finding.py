@@ -94,16 +94,21 @@ class SearchForm(forms.Form):
         if len(terms := self.cleaned_data["q"]) == 1 and (named := _named(terms[0])):
             runs = runs.filter(pk__in=named).filter(read)
         elif terms or read:
-            # By time alone, which its index answers without reading a run.
-            times = Run.objects.filter(self._period()).order_by("-created_at").values_list("created_at", flat=True)
-            if oldest := times[WINDOW - 1 :].first():
-                edge = Run.objects.only("created_at").filter(created_at=oldest).order_by("id").first()
-                runs = runs.filter(created_at__gte=oldest)
+            if edge := self._edge():
+                runs = runs.filter(created_at__gte=edge.created_at)
             runs = _matching(runs.filter(read), terms)
         rows = list(runs.prefetch_related("started_by")[: PAGE + 1])
         spent = usage.totals(Call.objects.filter(run_id__in=[run.id for run in rows]), "run_id")
         shown = [(run, spent.get(run.id, usage.Total())) for run in rows[:PAGE]]
         return Found(shown, rows[PAGE - 1] if len(rows) > PAGE else edge)
+
+    def _edge(self) -> Run | None:
+        """The last run of this request's window. It goes by time alone, which an index answers."""
+        ahead = Run.objects.filter(self._period()).order_by("-created_at")
+        if last := self.cleaned_data["before"]:
+            ahead = ahead.exclude(created_at=last.created_at)
+        oldest = ahead.values_list("created_at", flat=True)[WINDOW - 1 :].first()
+        return Run.objects.only("created_at").filter(created_at=oldest).order_by("id").first() if oldest else None
 
     def _period(self) -> Q:
         given, period = self.cleaned_data, Q()

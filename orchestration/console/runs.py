@@ -55,7 +55,8 @@ def home_changes(request: HttpRequest) -> HttpResponse:
 def runs(request: HttpRequest) -> HttpResponse:
     caller, form = caller_of(request), finding.SearchForm(request.GET)
     context = {"title": _("Runs"), "form": form, "found": form.find(caller) if form.is_valid() else None}
-    return pages.show(request, "console/runs.html", context, 400 if form.errors else 200)
+    template = "console/parts/found.html" if "Tutti-Part" in request.headers else "console/runs.html"
+    return pages.show(request, template, context, 400 if form.errors else 200)
 
 
 @never_cache

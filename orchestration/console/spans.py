@@ -15,6 +15,7 @@ STOPS = ("run.waiting", "run.paused", "run.end")
 MOVES = ("run.resumed", "run.retried", "approval.decided", "tool.call")
 LONGEST_STANDSTILL = 0.05  # as drawn, against the time that the run was moving
 TICKS = 4
+COLUMNS = ("name", "status", "attempt", "started_at", "ended_at")
 
 Interval = tuple[float, float]  # in seconds since the run was made
 
@@ -72,11 +73,11 @@ def of_run(run: Run) -> Timeline | None:
     told = Event.objects.filter(run=run, type__in=[*STOPS, *MOVES, "run.start", "thinking"]).order_by("seq")
     events = [(type, task, clock(at)) for type, task, at in told.values_list("type", "task", "at")]
     first_tried = {task: at for type, task, at in reversed(events) if type == "tool.call"}
-    rows = Task.objects.filter(run=run).exclude(name__contains="/").only("name", "status", "started_at", "ended_at")
+    rows = Task.objects.filter(run=run).exclude(name__contains="/").only(*COLUMNS)
     tasks = {task.name: task for task in rows if task.name in first_tried}
     if not (run.plan and tasks):
         return None
-    now = max(clock(run.ended_at or timezone.now()), *(at for *_, at in events), 0.001)
+    now = max(0.001 if run.ended_at else clock(timezone.now()), *(at for *_, at in events))
     ends = {
         name: clock(task.ended_at) if task.ended_at and task.status not in OPEN_TASK else now
         for name, task in tasks.items()

@@ -2,8 +2,8 @@
 
 export class SignedOut extends Error {}
 
-export async function fetchPage(address, signal = AbortSignal.timeout(30_000)) {
-  const response = await fetch(address, { redirect: "manual", signal });
+export async function fetchParts(address, signal = AbortSignal.timeout(30_000)) {
+  const response = await fetch(address, { redirect: "manual", signal, headers: { "Tutti-Part": "1" } });
   if (response.type === "opaqueredirect" || [403, 404].includes(response.status)) throw new SignedOut();
   if (response.status >= 500) throw new Error(`status ${response.status}`); // a 400 is a page that says what is wrong
   return new DOMParser().parseFromString(await response.text(), "text/html");

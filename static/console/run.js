@@ -1,5 +1,5 @@
 // Keeps a run's page current. Streamed text is appended here; for any other event the server redraws what changed.
-import { fetchPage, replace, SignedOut } from "./parts.js";
+import { fetchParts, replace, SignedOut } from "./parts.js";
 
 const SIGNED_OUT = 4403;
 const ENDED = 1000;
@@ -83,7 +83,7 @@ async function redraw() {
 }
 
 async function fetchChanges() {
-  const changes = (await fetchPage(`${page.dataset.changes}?after=${drawn}`)).body.firstElementChild;
+  const changes = (await fetchParts(`${page.dataset.changes}?after=${drawn}`)).body.firstElementChild;
   for (const [id, open] of unfolded) changes.querySelector(`#${CSS.escape(id)}`)?.toggleAttribute("open", open);
   replace([...changes.children]).forEach(showLatestText);
   drawn = Number(changes.dataset.seq);

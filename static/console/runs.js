@@ -1,5 +1,5 @@
 // The list of runs: applies a filter as it is chosen, and carries a search on through older runs until the page is full.
-import { fetchPage, replace } from "./parts.js";
+import { fetchParts, replace } from "./parts.js";
 
 const PAGE = 50;
 const form = document.getElementById("search");
@@ -11,7 +11,7 @@ async function search(event) {
   const { signal } = (current = new AbortController());
   const address = `${form.action}?${new URLSearchParams([...new FormData(form)].filter(([, value]) => value))}`;
   try {
-    replace([(await fetchPage(address, signal)).getElementById("found")]);
+    replace([(await fetchParts(address, signal)).getElementById("found")]);
     history.replaceState(null, "", address);
   } catch {
     if (!signal.aborted) location.assign(address); // that page says what is wrong
@@ -26,7 +26,7 @@ async function carryOn(signal) {
   let older;
   try {
     while ((older = document.querySelector("#older[data-unfinished]")) && rows.children.length < PAGE) {
-      const page = await fetchPage(older.href, signal);
+      const page = await fetchParts(older.href, signal);
       rows.append(...page.querySelectorAll("#found tbody tr"));
       replace(["none-found", "onward"].map((id) => page.getElementById(id)));
     }
