@@ -8,6 +8,7 @@ from django.utils.functional import Promise
 from django.utils.translation import gettext_lazy as _
 
 MEMBER = "orchestration.console.pages.is_member"
+OPERATOR = "orchestration.console.pages.is_operator"
 ADMIN = "tenants.sites.is_admin"
 OWNER = "tenants.sites.is_owner"
 
@@ -69,11 +70,19 @@ UNFOLD = {
                 ],
             },
             {
+                "title": _("Integrations"),
+                "items": [
+                    _item(_("Schedules"), "schedule", "admin:integrations_schedule_changelist", OPERATOR),
+                    _item(_("Webhooks"), "webhook", "admin:integrations_webhook_changelist", ADMIN),
+                    _item(_("Webhook deliveries"), "outbox", "admin:integrations_delivery_changelist", ADMIN),
+                ],
+            },
+            {
                 "title": _("Oversight"),
                 "items": [
                     _item(_("Approval policies"), "gavel", "admin:approvals_policy_changelist", ADMIN),
                     _item(_("Notice channels"), "notifications", "admin:approvals_channel_changelist", ADMIN),
-                    _item(_("Run records"), "table_rows", "admin:orchestration_run_changelist", ADMIN),
+                    _item(_("Run records"), "table_rows", "admin:orchestration_run_changelist", OPERATOR),
                     _item(_("Audit log"), "history", "admin:tenants_auditentry_changelist", ADMIN),
                 ],
             },

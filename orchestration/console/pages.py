@@ -20,11 +20,15 @@ def is_member(request: HttpRequest) -> bool:
     return has_role(request, Role.VIEWER)
 
 
+def is_operator(request: HttpRequest) -> bool:
+    return has_role(request, Role.OPERATOR)
+
+
 def inbox_badge(request: HttpRequest) -> str:
     pending = feed.pending_count(caller_of(request).tenant_id)
     return render_to_string("console/parts/count.html", {"pending": pending, "now": timezone.now()})
 
 
 def show(request: HttpRequest, template: str, context: dict[str, Any], status: int = 200) -> HttpResponse:
-    roles = {"may_operate": has_role(request, Role.OPERATOR), "may_administer": has_role(request, Role.ADMIN)}
+    roles = {"may_operate": is_operator(request), "may_administer": has_role(request, Role.ADMIN)}
     return render(request, template, site.each_context(request) | roles | context, status=status)
