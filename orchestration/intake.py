@@ -51,7 +51,8 @@ class Catalogue:
         context = _continued_context(request.continues, request, settings) if request.continues else settings.context
         project_id = settings.project
         if workflow in workflows.teams and project_id is None:
-            project_id = Project.objects.create(name=" ".join(request.input[:80].split()) or workflow).id
+            title = request.input[:1000].lstrip("# \r\n")[:80].partition("\n")[0]
+            project_id = Project.objects.create(name=" ".join(title.split()) or workflow).id
         run = Run(
             tenant_id=caller.tenant_id,
             started_by_id=caller.user_id,
