@@ -5,6 +5,8 @@ from typing import Any
 
 import pydantic_core
 from django import forms
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy
 
 from approvals.contracts import Ballot
 from approvals.models import Approval
@@ -38,7 +40,7 @@ class AnswerField(forms.CharField):
         widget: forms.Widget
         if choices or kind == "boolean":
             names = {_as_json(each): each if isinstance(each, str) else _as_json(each) for each in choices or ()}
-            names = names or {"true": "Yes", "false": "No"}
+            names = names or {"true": _("Yes"), "false": _("No")}
             widget = forms.Select(choices=[*({} if shown in names else {shown: shown}).items(), *names.items()])
         elif kind in ("integer", "number"):
             widget = forms.NumberInput({"step": "any"})
@@ -46,15 +48,17 @@ class AnswerField(forms.CharField):
             widget = forms.Textarea({"rows": 1 + min(shown.count("\n") + len(shown) // 80, 10)})
         else:
             widget = forms.Textarea({"rows": 4, "class": "exact", "spellcheck": "false"})
-            advice = f"{advice} As JSON.".strip()
-        label = str(schema.get("title") or label) + ("" if needed or current is not ABSENT else " (optional)")
+            advice = " ".join([str(advice), _("As JSON.")]).strip()
+        label = str(schema.get("title") or label)
+        if not needed and current is ABSENT:
+            label = _("%(label)s (optional)") % {"label": label}
         super().__init__(label=label, help_text=advice, widget=widget, initial=shown, required=False, strip=False)
 
     def clean(self, value: Any) -> Any:
         text = _lines(super().clean(value))
         if value is None or text == _lines(self.initial):  # untouched, so a browser's line breaks are not an edit
             if self.needed and self.current is ABSENT:
-                raise forms.ValidationError("This needs an answer.")
+                raise forms.ValidationError(_("This needs an answer."))
             return self.current
         if self.is_text:
             return text
@@ -66,13 +70,13 @@ class AnswerField(forms.CharField):
         try:
             return pydantic_core.from_json(text, allow_inf_nan=False)
         except ValueError as error:
-            raise forms.ValidationError(f"This is not JSON: {error}.") from None
+            raise forms.ValidationError(_("This is not JSON: %(cause)s.") % {"cause": error}) from None
 
 
 class BallotForm(ActionForm):
     decision = forms.ChoiceField(choices=[(each, each) for each in ("continue", "approve", "reject")])
-    digest = forms.CharField(error_messages={"required": "The form lacks the digest of what was shown."})
-    comment = ProseField(required=False, widget=forms.Textarea({"rows": 2}))
+    digest = forms.CharField(error_messages={"required": gettext_lazy("The form lacks the digest of what was shown.")})
+    comment = ProseField(label=gettext_lazy("Comment"), required=False, widget=forms.Textarea({"rows": 2}))
 
     def __init__(self, approval: Approval, data: Any = None, comment: str = "") -> None:
         super().__init__(data, initial={"comment": comment})
@@ -86,7 +90,7 @@ class BallotForm(ActionForm):
                 current = (approval.answer or {}).get(name, ABSENT)
                 self.fields[f"{WHOLE}.{name}"] = AnswerField(name, properties[name], current, name in required)
         elif approval.schema is not None:
-            self.fields[WHOLE] = AnswerField("Answer", schema, answer, needed=True)
+            self.fields[WHOLE] = AnswerField(_("Answer"), schema, answer, needed=True)
 
     @property
     def answers(self) -> list[forms.BoundField]:
@@ -122,11 +126,12 @@ class BallotForm(ActionForm):
             typed = {field.name.partition(".")[2]: self.cleaned_data[field.name] for field in self.answers}
             answer = {name: value for name, value in ((current or {}) | typed).items() if value is not ABSENT}
         elif (answer := self.cleaned_data.get(WHOLE, current)) is ABSENT or (answer is None and current is not None):
-            raise Invalid.field(WHOLE, "This needs an answer.")
+            raise Invalid.field(WHOLE, _("This needs an answer."))
         # An edit is laid over the proposal, so a field that was left out would come back unnoticed.
         edits_fields = isinstance(self.approval.proposal, dict) and isinstance(answer, dict)
         if edits_fields and (removed := sorted(current.keys() - answer.keys())):
-            raise Invalid.field(f"{WHOLE}.{removed[0]}", f"{removed[0]} can be changed, but not left out.")
+            refusal = _("%(name)s can be changed, but not left out.") % {"name": removed[0]}
+            raise Invalid.field(f"{WHOLE}.{removed[0]}", refusal)
         return None if answer == current else answer
 
     def _blame(self, error: Invalid) -> None:

@@ -1,5 +1,6 @@
 """The pages where people decide."""
 
+from functools import cache
 from typing import Any
 from uuid import UUID
 
@@ -9,11 +10,14 @@ from django.core.paginator import Paginator
 from django.db.models.functions import Left
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
+from django.utils.translation import gettext as _
+from django.utils.translation import ngettext
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_POST, require_safe
 
 from approvals import actions, policies
 from approvals.models import WHOLE_RUN, Approval
+from artifacts.models import Project
 from orchestration.actions import deciding
 from orchestration.console import pages
 from orchestration.console.ballots import BallotForm
@@ -38,13 +42,13 @@ def inbox(request: HttpRequest) -> HttpResponse:
     pending = listed.filter(status=Status.PENDING).order_by("expires_at", "pk").prefetch_related("votes")
     expired = listed.filter(status=Status.EXPIRED, in_force=True).order_by("-created_at")
     page = Paginator(pending, PAGE).get_page(request.GET.get("page"))
-    quorums = {kind: policies.of(kind).quorum for kind in {each.kind for each in page}}
-    rows = []
+    policy_of = cache(policies.of)
+    counted, rows = policies.counted(page, policy_of), []
     for each in page:
-        voters = {vote.user_id for vote in each.votes.all() if vote.revision == each.revision}
-        rows.append((each, {"votes": len(voters), "quorum": quorums[each.kind], "mine": caller.user_id in voters}))
+        voters, quorum = {vote.user_id for vote in counted if vote.approval_id == each.pk}, policy_of(each.kind).quorum
+        rows.append((each, {"votes": len(voters), "quorum": quorum, "mine": caller.user_id in voters}))
     context = {
-        "title": "Inbox",
+        "title": _("Inbox"),
         "page": page,
         "pending": rows,
         "expired": Paginator(expired, PAGE).page(1),
@@ -58,11 +62,12 @@ def ask_again(request: HttpRequest) -> HttpResponse:
     try:
         chosen = [forms.UUIDField().clean(each) for each in request.POST.getlist("approval")]
     except forms.ValidationError:
-        raise Invalid.field("approval", "This is not a request's id.") from None
+        raise Invalid.field("approval", _("This is not a request's id.")) from None
     if resumed := deciding.ask_again(caller_of(request), None if "all" in request.POST else chosen):
-        messages.success(request, f"Resumed {resumed} run{'s' * (resumed != 1)}, to ask again.")
+        said = ngettext("Resumed %(number)d run, to ask again.", "Resumed %(number)d runs, to ask again.", resumed)
+        messages.success(request, said % {"number": resumed})
     else:
-        messages.warning(request, "Nothing was asked again. Choose requests that are still expired.")
+        messages.warning(request, _("Nothing was asked again. Choose requests that are still expired."))
     return redirect("inbox")
 
 
@@ -81,12 +86,13 @@ def approval(request: HttpRequest, approval_id: UUID) -> HttpResponse:
     if overtaken:  # the old inputs under the new digest would undo the other person's edit at the next press
         form = BallotForm(shown, comment=request.POST.get("comment", ""))
     context = {
-        "title": "Approval",
+        "title": _("Approval"),
         "form": form,
         "unsent": sent if overtaken else None,
         "cannot_decide": _objection(caller, shown, approves=False),
         "cannot_approve": _objection(caller, shown, approves=True),
         "opening": Run.objects.filter(pk=shown.run_id).values_list(Left("input", OPENING + 1), flat=True).first(),
+        "project": Project.objects.filter(pk__in=Run.objects.filter(pk=shown.run_id).values("project")).first(),
         "opening_length": OPENING,
         "whole_run": shown.kind == WHOLE_RUN,
     }
@@ -108,10 +114,9 @@ def _find(request: HttpRequest, approval_id: UUID) -> Approval:
         for member in access.memberships(request.user):  # a notice's link does not say which tenant it is for
             with scope.tenant(member.tenant_id):
                 if Approval.objects.filter(pk=approval_id).exists():
-                    raise NotFound(
-                        f"This request is in {member.tenant}. Switch to that tenant, then open the link again."
-                    )
-        raise NotFound("There is no such request in this tenant.")
+                    advice = _("This request is in %(tenant)s. Switch to that tenant, then open the link again.")
+                    raise NotFound(advice % {"tenant": member.tenant})
+        raise NotFound(_("There is no such request in this tenant."))
     return found
 
 

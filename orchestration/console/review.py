@@ -10,12 +10,14 @@ import pydantic
 from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
 from django.utils.text import Truncator
+from django.utils.translation import gettext as _
 
 from approvals.models import Approval
 
 DEEPEST = 4  # levels of nesting drawn as lists; below that, indented JSON is easier to read
 # A heading, a fenced block or a table. Other text, such as a traceback, would be garbled if it were read as Markdown.
 MARKDOWN = re.compile(r"^(#{1,6} \S|```|\| ?:?-{3})", re.MULTILINE)
+WIDEST = 8  # columns of a table
 INVISIBLE = {"Cc", "Cf", "Zl", "Zp"}
 
 
@@ -44,6 +46,7 @@ SHAPES: dict[str, pydantic.TypeAdapter[Any]] = {
     "arguments": pydantic.TypeAdapter(dict[str, Any]),
     "tool": pydantic.TypeAdapter(str),
     "request": pydantic.TypeAdapter(str),
+    "revised_because": pydantic.TypeAdapter(str),
 }
 
 
@@ -62,7 +65,8 @@ def sort(content: dict[str, Any]) -> dict[str, Any]:
             known[name] = SHAPES[name].validate_python(value)
         except (KeyError, pydantic.ValidationError):
             if isinstance(value, str) and MARKDOWN.search(value):
-                documents.append((name, value))
+                has_title = value.startswith("#") and value.partition("\n")[0].lstrip("# ").lower() == name
+                documents.append(("" if has_title else name, value))
             else:
                 rest[name] = value
     if "arguments" in known:
@@ -88,7 +92,7 @@ def changes(approval: Approval) -> list[Change]:
     if not (isinstance(before, dict) and isinstance(after, dict)):
         before, after = {"answer": before}, {"answer": after}
     return [
-        Change(name, *(exact(side[name]) if name in side else "not given" for side in (before, after)))
+        Change(name, *(exact(side[name]) if name in side else _("not given") for side in (before, after)))
         for name in before | after
     ]
 
@@ -118,8 +122,32 @@ def legible(value: Any, depth: int = 0) -> SafeString:
         return format_html('<span class="verbatim">{}</span>', _plain(value))
     if depth >= DEEPEST:
         return format_html('<pre class="exact">{}</pre>', exact(value))
+    if isinstance(value, list) and _is_table(value):
+        return _table(value)
     if isinstance(value, list):
         items = format_html_join("", "<li>{}</li>", ((legible(each, depth + 1),) for each in value))
         return format_html('<ul class="data">{}</ul>', items)
     pairs = ((name, legible(each, depth + 1)) for name, each in value.items())
     return format_html('<dl class="data">{}</dl>', format_html_join("", "<dt>{}</dt><dd>{}</dd>", pairs))
+
+
+def _is_table(rows: list[Any]) -> bool:
+    alike = all(isinstance(row, dict) and row.keys() == rows[0].keys() for row in rows)
+    return alike and 1 < len(rows[0]) <= WIDEST and not any(isinstance(each, dict) for each in rows[0].values())
+
+
+def _table(rows: list[dict[str, Any]]) -> SafeString:
+    names = list(rows[0])
+
+    def cells(row: dict[str, Any]) -> SafeString:
+        values = [row[name] for name in names]
+        shown = (
+            ("long" * (len(str(each)) > 20), "" if each in ("", []) else legible(each, DEEPEST - 1)) for each in values
+        )
+        return format_html_join("", '<td class="{}">{}</td>', shown)
+
+    return format_html(
+        '<div class="records" tabindex="0"><table><thead><tr>{}</tr></thead><tbody>{}</tbody></table></div>',
+        format_html_join("", '<th scope="col">{}</th>', zip(names)),
+        format_html_join("", "<tr>{}</tr>", zip(map(cells, rows))),
+    )

@@ -3,6 +3,7 @@ addEventListener("DOMContentLoaded", () => {
   const SIGNED_OUT = 4403;
   const LONGEST_RETRY_MS = 30_000;
   const URGENT_SECONDS = 300;
+  const MOVING_MS = 4000;
 
   const badge = document.getElementById("inbox-count");
   if (!badge) return;
@@ -37,7 +38,10 @@ addEventListener("DOMContentLoaded", () => {
     while (stale && !document.hidden) {
       stale = false;
       try {
-        for (const part of document.querySelectorAll("[data-refresh]")) await redraw(part);
+        const pages = {};
+        for (const part of document.querySelectorAll("[data-refresh]")) {
+          redraw(part, (pages[part.dataset.refresh] ??= await load(part.dataset.refresh)));
+        }
       } catch (error) {
         console.warn("Could not update the page:", error);
         stale = true;
@@ -47,10 +51,15 @@ addEventListener("DOMContentLoaded", () => {
     refreshing = false;
   }
 
-  async function redraw(part) {
-    const response = await fetch(part.dataset.refresh, { redirect: "manual", signal: AbortSignal.timeout(30_000) });
+  async function load(address) {
+    const headers = { "Tutti-Part": "page" };
+    const response = await fetch(address, { headers, redirect: "manual", signal: AbortSignal.timeout(30_000) });
     if (response.status >= 500) throw new Error(`status ${response.status}`);
-    const fresh = new DOMParser().parseFromString(await response.text(), "text/html").getElementById(part.id);
+    return new DOMParser().parseFromString(response.ok ? await response.text() : "", "text/html");
+  }
+
+  function redraw(part, page) {
+    const fresh = page.getElementById(part.id);
     if (!fresh || gist(fresh) === gist(part)) return;
     const focused = document.activeElement;
     for (const box of part.querySelectorAll("input:checked")) fresh.querySelector(`[id="${box.id}"]`)?.setAttribute("checked", "");
@@ -69,15 +78,16 @@ addEventListener("DOMContentLoaded", () => {
   function tick() {
     for (const clock of document.querySelectorAll("[data-countdown]")) {
       const left = Math.ceil((Date.parse(clock.dateTime) - Date.now() - serverLead) / 1000);
-      clock.textContent = left > 0 ? `${inWords(left)} left` : "Time is up";
+      clock.textContent = left > 0 ? clock.dataset.left.replace("{time}", inWords(left)) : clock.dataset.over;
       clock.classList.toggle("urgent", left < URGENT_SECONDS);
     }
   }
 
   function inWords(seconds) {
     const [days, hours, minutes] = [seconds / 86_400, (seconds / 3600) % 24, (seconds / 60) % 60].map(Math.floor);
-    if (days) return `${days} d ${hours} h`;
-    return hours ? `${hours} h ${minutes} min` : `${minutes}:${String(seconds % 60).padStart(2, "0")}`;
+    const of = (number, unit) => number.toLocaleString(document.documentElement.lang, { style: "unit", unit });
+    if (days) return `${of(days, "day")} ${of(hours, "hour")}`;
+    return hours ? `${of(hours, "hour")} ${of(minutes, "minute")}` : `${minutes}:${String(seconds % 60).padStart(2, "0")}`;
   }
 
   document.addEventListener("visibilitychange", () => stale && refresh());
@@ -85,5 +95,6 @@ addEventListener("DOMContentLoaded", () => {
   showCount(badge.dataset.pending);
   tick();
   setInterval(tick, 1000);
+  setInterval(() => document.querySelector("[data-refresh][data-moving]") && refresh(), MOVING_MS);
   connect();
 });

@@ -1,0 +1,1 @@
+"""The console's pages for projects, which join artifacts and runs."""

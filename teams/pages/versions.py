@@ -1,0 +1,88 @@
+"""Reading, comparing and downloading versions."""
+
+from typing import Any
+from uuid import UUID
+
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404
+from django.utils.translation import gettext as _
+from django.views.decorators.cache import never_cache
+from django.views.decorators.http import require_safe
+
+from artifacts import comparing, downloads
+from artifacts.contents import Format
+from artifacts.errors import Damaged, StoreUnavailable
+from artifacts.models import Version
+from orchestration.console import pages
+from teams.pages import files
+from tenants.errors import Invalid, NotFound
+from tenants.middleware import caller_of
+
+LARGEST_SHOWN = 2**19
+MOST_LINES_SHOWN = 10_000
+
+
+def _find(request: HttpRequest, version_id: UUID) -> Version:
+    caller_of(request)
+    return get_object_or_404(Version.objects.select_related("project"), pk=version_id)
+
+
+@never_cache
+@require_safe
+def version(request: HttpRequest, version_id: UUID) -> HttpResponse:
+    found = _find(request, version_id)
+    others = list(found.project.versions.filter(kind=found.kind).exclude(pk=found.pk).order_by("-revision"))
+    context = {
+        "title": str(found),
+        "version": found,
+        "others": others,
+        "previous": next((other for other in others if other.revision < found.revision), None),
+        "relatives": [
+            (_("Built on"), found.upstream.all()),
+            (_("Prompted by"), found.feedback.all()),
+            (_("Used by"), found.downstream.all()),
+        ],
+    }
+    try:
+        return pages.show(request, "projects/version.html", context | _content(found, request.GET.get("path")))
+    except (Damaged, StoreUnavailable) as error:  # who made it, and from what, is still worth showing
+        return pages.show(request, "projects/version.html", context | {"fault": str(error)}, error.status)
+
+
+def _content(version: Version, path: str | None) -> dict[str, Any]:
+    if version.format != Format.TREE:
+        suffix, _media_type = downloads.TYPES[version.format]
+        return _preview(version.read(), f"{version.kind}.{suffix}")
+    tree = version.read_files()
+    if path is None:
+        if not tree:
+            return {"omitted": _("It has no files.")}
+        path = files.first(tree)
+    if path not in tree:
+        raise NotFound(_("%(version)s has no file “%(path)s”.") % {"version": version, "path": path[:200]})
+    return {"files": files.rows(tree, path), "path": path, **_preview(tree[path], path)}
+
+
+def _preview(data: bytes, name: str) -> dict[str, Any]:
+    if len(data) > LARGEST_SHOWN or data.count(b"\n") > MOST_LINES_SHOWN:
+        return {"omitted": _("It is too large to show here. Download it instead.")}
+    if text := comparing.as_text(data):
+        return {"text": text, "name": name}
+    return {"omitted": _("It is not text. Download it instead.") if data else _("It is empty.")}
+
+
+@never_cache
+@require_safe
+def compare(request: HttpRequest, version_id: UUID) -> HttpResponse:
+    try:
+        other_id = UUID(request.GET.get("with", ""))
+    except ValueError:
+        raise Invalid.field("with", _("Give the id of the version to compare with.")) from None
+    old, new = sorted((_find(request, each) for each in (version_id, other_id)), key=lambda each: each.created_at)
+    context = {"title": _("Comparison"), "old": old, "new": new, "changes": comparing.changes(old, new)}
+    return pages.show(request, "projects/compare.html", context)
+
+
+@require_safe
+def download(request: HttpRequest, version_id: UUID) -> HttpResponse:
+    return downloads.response(_find(request, version_id), request.GET.get("path"))
