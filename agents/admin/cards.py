@@ -3,20 +3,30 @@ from typing import Any
 from django import forms
 from django.contrib import admin
 from django.http import HttpRequest
+from django.utils.translation import gettext
+from django.utils.translation import gettext_lazy as _
 from unfold.widgets import UnfoldAdminSelectWidget
 
 from agents import actions, references, registry
 from agents.admin.owner import GrantAdmin, GrantForm, acting_in
+from agents.admin.registry import RegistryAdmin
 from agents.forms import PhrasesField
 from agents.models import Agent, PythonGrant
 from tenants.middleware import caller_of
-from tenants.sites import ScopedAdmin, site
+from tenants.sites import site
 
 
 class AgentForm(forms.ModelForm):
-    capabilities = PhrasesField(help_text="With commas between them. Tasks are assigned by matching these.")
-    tools = PhrasesField(help_text="The only tools that it may call, with commas between them.")
-    knowledge = PhrasesField(help_text="The collections that it searches, with commas between them.")
+    capabilities = PhrasesField(
+        label=_("Capabilities"), help_text=_("With commas between them. Tasks are assigned by matching these.")
+    )
+    tools = PhrasesField(label=_("Tools"), help_text=_("The only tools that it may call, with commas between them."))
+    knowledge = PhrasesField(
+        label=_("Knowledge"), help_text=_("The collections that it searches, with commas between them.")
+    )
+
+    def clean_instructions(self) -> str:
+        return self.cleaned_data["instructions"].replace("\r\n", "\n")  # browsers send every line break as CRLF
 
     def _post_clean(self) -> None:
         super()._post_clean()  # type: ignore[misc]
@@ -25,29 +35,30 @@ class AgentForm(forms.ModelForm):
 
 
 @admin.register(Agent, site=site)
-class AgentAdmin(ScopedAdmin):
+class AgentAdmin(RegistryAdmin):
     form = AgentForm
+    change_form_outer_before_template = "registry/trial.html"
     list_display = ["name", "description", "kind", "priority", "model", "enabled"]
     list_filter = ["enabled", "python"]
     search_fields = ["name", "description"]
 
-    @admin.display(ordering="python")
+    @admin.display(description=_("Kind"), ordering="python")
     def kind(self, agent: Agent) -> str:
         if not agent.python:
-            return "Prompt"
-        return "Python" if agent.name in registry.installed() else "Python (not installed)"
+            return gettext("Prompt")
+        return "Python" if agent.name in registry.installed() else gettext("Python (not installed)")
 
     def get_fieldsets(self, request: HttpRequest, obj: Agent | None = None) -> list[Any]:
         groups = {
             None: ["name", "description", "instructions", "enabled"],
-            "Assignment": ["capabilities", "priority", "takes_tasks"],
-            "Model": [("provider", "model"), ("fallback_provider", "fallback_model"), "temperature", "cache"],
-            "Tools": ["tools", "tool_use", "max_turns"],
-            "Knowledge and memory": ["knowledge", "memory"],
-            "Reflection": ["reflections", "critic"],
+            _("Assignment"): ["capabilities", "priority", "takes_tasks"],
+            _("Model"): [("provider", "model"), ("fallback_provider", "fallback_model"), "temperature", "cache"],
+            _("Tools"): ["tools", "tool_use", "max_turns"],
+            _("Knowledge and memory"): ["knowledge", "memory"],
+            _("Reflection"): ["reflections", "critic"],
         }
         if obj and obj.python:  # its code has the loop
-            groups |= {"Tools": ["tools"], "Knowledge and memory": ["knowledge"], "Reflection": []}
+            groups |= {_("Tools"): ["tools"], _("Knowledge and memory"): ["knowledge"], _("Reflection"): []}
         return [(title, {"fields": fields}) for title, fields in groups.items() if fields]
 
     def get_readonly_fields(self, request: HttpRequest, obj: Agent | None = None) -> list[str]:
@@ -65,10 +76,10 @@ class AgentAdmin(ScopedAdmin):
 
 class PythonGrantForm(GrantForm):
     name = forms.ChoiceField(
-        label="Python agent",
+        label=_("Python agent"),
         choices=lambda: [(name, name) for name in sorted(registry.installed())],
         widget=UnfoldAdminSelectWidget,
-        help_text="Its code runs in the workers with the platform's own rights, on this tenant's input.",
+        help_text=_("Its code runs in the workers with the platform's own rights, on this tenant's input."),
     )
 
 

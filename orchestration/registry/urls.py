@@ -1,3 +1,11 @@
-from django.urls import URLPattern, URLResolver
+from django.urls import path
 
-urlpatterns: list[URLPattern | URLResolver] = []
+from orchestration.registry import views
+from orchestration.registry.api import RegistryViewSet
+
+urlpatterns = [
+    path("api/v1/registry/", RegistryViewSet.as_view({"get": "export", "post": "load"}), name="api-registry"),
+    path("registry/export/", views.export, name="registry-export"),
+    path("registry/import/", views.load, name="registry-import"),
+    path("registry/agents/<uuid:agent_id>/try/", views.trial, name="agent-try"),
+]

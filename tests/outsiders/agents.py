@@ -1,6 +1,6 @@
 from agents.knowledge import actions
 from agents.knowledge.models import Collection
-from agents.models import Budget, Note, Provider
+from agents.models import Agent, Budget, Note, Provider
 from agents.tools.models import SampleRefund, Service
 from tenants import access
 from tests.outsiders import OWN, THEIRS
@@ -8,6 +8,10 @@ from tests.outsiders import OWN, THEIRS
 ROUTES = {
     "agent-list": (OWN, "/api/v1/agents/"),
     "agent-detail": (THEIRS, "/api/v1/agents/{name}/"),
+    "agent-try": (THEIRS, "/registry/agents/{agent}/try/"),
+    "api-registry": (OWN, "/api/v1/registry/", "/api/v1/registry/?agent={name}&preset={name}"),
+    "registry-export": (OWN, "/registry/export/", "/registry/export/?agent={name}&preset={name}"),
+    "registry-import": (OWN, "/registry/import/"),
     "collection-list": (OWN, "/api/v1/knowledge/collections/"),
     "collection-detail": (THEIRS, "/api/v1/knowledge/collections/{name}/"),
     "document-list": (THEIRS, "/api/v1/knowledge/collections/{name}/documents/"),
@@ -18,7 +22,7 @@ ROUTES = {
     "knowledge-search-list": (OWN, "/api/v1/knowledge/search/"),
     "tools_service_import_tools": (THEIRS, "/admin/tools/service/{service}/import/"),
 }
-BODIES = {"knowledge-search-list": {"query": "hush"}}
+BODIES = {"knowledge-search-list": {"query": "hush"}, "agent-try": {"input": "Hello"}}
 
 
 def furnish(team, secret):
@@ -29,4 +33,4 @@ def furnish(team, secret):
     Note.objects.create(agent="private", user="u", text=secret)
     SampleRefund.objects.create(key="k", order="A-1001", amount=1, reason=secret)
     service = Service.objects.create(name="private", kind="http", address="https://tools.example")
-    return {"document": document.pk, "service": service.pk}
+    return {"document": document.pk, "service": service.pk, "agent": Agent.objects.get(name="private").pk}

@@ -1,0 +1,62 @@
+"""What the admin's pages for cards and for presets share: history, restoring, import and export."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from django.contrib import admin, messages
+from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.template.response import TemplateResponse
+from django.urls import reverse
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy
+
+from agents import history
+from tenants.errors import Refused
+from tenants.sites import ScopedAdmin, site
+
+
+class RegistryAdmin(ScopedAdmin):
+    actions = ["export"]
+    list_before_template = "registry/buttons.html"
+
+    @admin.action(description=gettext_lazy("Export as YAML"), permissions=["view"])
+    def export(self, request: HttpRequest, queryset: QuerySet[Any]) -> HttpResponse:
+        names = list(queryset.values_list("name", flat=True))
+        return redirect(reverse("registry-export", query={self.opts.model_name: names}))
+
+    def history_view(self, request: HttpRequest, object_id: str, extra_context: Any = None) -> HttpResponse:
+        """Django's own history knows only of edits in the admin, and keeps no values."""
+        row = self.get_object(request, object_id)
+        editions = history.of(
+            row, [field.name for field in self.opts.fields if field.editable and not field.is_relation]
+        )
+        if request.method == "POST":
+            self._restore(request, row, editions)
+            return redirect(request.path)
+        shown = [(edition, [self._in_words(change) for change in edition.changes]) for edition in editions]
+        context = {"title": _("History"), "opts": self.opts, "row": row, "editions": shown, "most": history.MOST}
+        return TemplateResponse(request, "registry/history.html", site.each_context(request) | context)
+
+    def _restore(self, request: HttpRequest, row: Any, editions: Sequence[history.Edition]) -> None:
+        by_entry = {str(each.replaced_by.pk): each for each in editions if each.replaced_by}
+        try:
+            if (edition := by_entry.get(request.POST.get("before", ""))) is None:
+                raise Refused(_("That version is not in the history."))
+            for field, value in edition.values.items():
+                if field != "name":  # presets, critics and callers know it by its present name
+                    setattr(row, field, value)
+            self.save_model(request, row, None, True)
+        except Refused as refusal:
+            messages.error(request, _("Nothing was restored. %(cause)s") % {"cause": refusal})
+        else:
+            messages.success(request, _("That version is restored. It applies to the next run."))
+
+    def _in_words(self, change: history.Change) -> tuple[str, str, str]:
+        before, after = (
+            each if isinstance(each, str) else json.dumps(each, indent=2, ensure_ascii=False, sort_keys=True)
+            for each in (change.before, change.after)
+        )
+        return self.opts.get_field(change.field).verbose_name, before, after

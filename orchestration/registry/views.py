@@ -1,0 +1,71 @@
+from uuid import UUID
+
+from django import forms
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy
+from django.views.decorators.cache import never_cache
+from django.views.decorators.http import require_POST, require_safe
+
+from agents.models import Agent
+from orchestration.actions import starting
+from orchestration.console import pages
+from orchestration.console.forms import ActionForm, ProseField
+from orchestration.contracts import NewRun
+from orchestration.registry import files
+from tenants.access import Caller
+from tenants.errors import Invalid, TooLarge
+from tenants.middleware import caller_of
+from tenants.models import Role
+
+
+class TrialForm(ActionForm):
+    input = ProseField(error_messages={"required": gettext_lazy("Write a request first.")})
+
+    def start(self, caller: Caller, agent: Agent) -> UUID:
+        return starting.start(caller, NewRun(input=self.cleaned_data["input"], workflow="chat", agents=[agent.name]))
+
+
+class ImportForm(ActionForm):
+    file = forms.FileField(label=gettext_lazy("YAML file"), widget=forms.FileInput({"accept": ".yaml,.yml,.json"}))
+
+    def load(self, caller: Caller) -> files.Imported:
+        try:
+            return files.load(caller, self.cleaned_data["file"].read())
+        except TooLarge as refusal:
+            raise Invalid.field("file", str(refusal)) from None
+
+    def _blame(self, error: Invalid) -> None:
+        for place, messages in error.errors.items():
+            self.add_error(None, " ".join(messages if place == "file" else [f"{place}:", *messages]))
+
+
+def _administrator(request: HttpRequest) -> Caller:
+    caller = caller_of(request)
+    caller.require(Role.ADMIN)
+    return caller
+
+
+@require_POST
+def trial(request: HttpRequest, agent_id: UUID) -> HttpResponse:
+    """An ordinary run of one task, so budgets, gates and the ledger hold."""
+    caller, agent, form = _administrator(request), get_object_or_404(Agent, pk=agent_id), TrialForm(request.POST)
+    if run_id := form.attempt(lambda: form.start(caller, agent)):
+        return redirect("run", run_id)
+    return pages.show(request, "registry/untried.html", {"title": str(agent), "original": agent, "trial": form}, 400)
+
+
+@require_safe
+def export(request: HttpRequest) -> HttpResponse:
+    _administrator(request)
+    return files.export(request.GET.getlist("agent"), request.GET.getlist("preset"))
+
+
+@never_cache
+@pages.with_form
+def load(request: HttpRequest) -> HttpResponse:
+    caller = _administrator(request)
+    form = ImportForm(request.POST, request.FILES) if request.method == "POST" else ImportForm()
+    context = {"title": _("Import"), "form": form, "imported": form.attempt(lambda: form.load(caller))}
+    return pages.show(request, "registry/import.html", context, 400 if form.errors else 200)
