@@ -4,6 +4,8 @@ from django.contrib import admin
 from django.db.models import CharField, OuterRef, QuerySet, Subquery, Value
 from django.db.models.functions import Cast, Coalesce, Concat
 from django.http import HttpRequest
+from django.utils.translation import gettext
+from django.utils.translation import gettext_lazy as _
 
 from agents import actions
 from agents.models import Note
@@ -25,9 +27,9 @@ class NoteAdmin(ScopedAdmin):
         name = Subquery(members.filter(key=OuterRef("user")).values("user__username"))
         return super().get_queryset(request).annotate(person=Coalesce(name, "user"))
 
-    @admin.display(ordering="person")
+    @admin.display(description=_("About"), ordering="person")
     def about(self, note: Any) -> str:
-        return "The command line" if note.person == "member:" else note.person
+        return gettext("The command line") if note.person == "member:" else note.person
 
     def has_add_permission(self, request: HttpRequest) -> bool:
         return False

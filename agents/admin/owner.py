@@ -8,6 +8,7 @@ from uuid import UUID
 from django import forms
 from django.db.models import QuerySet
 from django.http import Http404, HttpRequest
+from django.utils.translation import gettext_lazy as _
 from unfold.widgets import UnfoldAdminSelectWidget
 
 from tenants import scope
@@ -46,7 +47,7 @@ class OwnersOwn(OwnerAdmin):
 
 
 class GrantForm(forms.ModelForm):
-    to = forms.ModelChoiceField(Tenant.objects.all(), label="Tenant", widget=UnfoldAdminSelectWidget)
+    to = forms.ModelChoiceField(Tenant.objects.all(), label=_("Tenant"), widget=UnfoldAdminSelectWidget)
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)

@@ -5,6 +5,7 @@ from django import forms
 from django.contrib import admin, messages
 from django.db.models import QuerySet
 from django.http import HttpRequest
+from django.utils.translation import gettext_lazy as _
 from unfold.admin import TabularInline
 from unfold.widgets import UnfoldBooleanSwitchWidget
 
@@ -25,7 +26,7 @@ class PriceInline(TabularInline):
     fields = RATES
     extra = 0
     hide_title = True
-    verbose_name_plural = "Prices, where the price list has none or yours differ"
+    verbose_name_plural = _("Prices, where the price list has none or yours differ")
 
     def has_view_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         return is_admin(request)
@@ -35,10 +36,10 @@ class PriceInline(TabularInline):
 
 class ProviderForm(forms.ModelForm):
     forget_key = forms.BooleanField(
-        label="Remove the stored key",
+        label=_("Remove the stored key"),
         required=False,
         widget=UnfoldBooleanSwitchWidget,
-        help_text="For a server that needs none.",
+        help_text=_("For a server that needs none."),
     )
 
     def clean_forget_key(self) -> None:
@@ -55,7 +56,7 @@ class ProviderAdmin(ScopedAdmin):
     actions = ["test_connection"]
     change_form_outer_before_template = "agents/test_connection.html"
 
-    @admin.display(description="Key", boolean=True)
+    @admin.display(description=_("Key"), boolean=True)
     def has_key(self, provider: Provider) -> bool:
         return bool(provider.api_key)
 
@@ -63,7 +64,7 @@ class ProviderAdmin(ScopedAdmin):
         key = ["api_key", "forget_key"] if obj and obj.api_key else ["api_key"]
         return [
             (None, {"fields": ["name", "base_url", *key, "is_default"]}),
-            ("Models and limits", {"fields": [("model", "embedding_model"), ("context_window", "concurrency")]}),
+            (_("Models and limits"), {"fields": [("model", "embedding_model"), ("context_window", "concurrency")]}),
         ]
 
     def save_model(self, request: HttpRequest, obj: Provider, form: Any, change: bool) -> None:
@@ -79,7 +80,7 @@ class ProviderAdmin(ScopedAdmin):
     def delete_model(self, request: HttpRequest, obj: Provider) -> None:
         actions.delete(caller_of(request), obj)
 
-    @admin.action(description="Test connection", permissions=["change"])
+    @admin.action(description=_("Test connection"), permissions=["change"])
     def test_connection(self, request: HttpRequest, queryset: QuerySet[Provider]) -> None:
         for provider in queryset:
             try:

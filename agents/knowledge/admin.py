@@ -6,6 +6,8 @@ from django.http import HttpRequest
 from django.template.loader import render_to_string
 from django.urls import reverse
 from django.utils.html import format_html
+from django.utils.translation import gettext
+from django.utils.translation import gettext_lazy as _
 
 from agents.knowledge import actions
 from agents.knowledge.forms import UploadForm
@@ -24,12 +26,12 @@ class KnowledgeAdmin(ScopedAdmin):
     def has_reindex_permission(self, request: HttpRequest) -> bool:
         return is_admin(request)
 
-    @admin.action(description="Re-index", permissions=["reindex"])
+    @admin.action(description=_("Re-index"), permissions=["reindex"])
     def reindex(self, request: HttpRequest, queryset: QuerySet[Any]) -> None:
         documents = self.documents_of(queryset)
         for document in documents:
             actions.reindex(caller_of(request), document)
-        self.message_user(request, f"Documents queued to be read again: {len(documents)}.")
+        self.message_user(request, _("Documents queued to be read again: %(number)d.") % {"number": len(documents)})
 
     def documents_of(self, rows: Any) -> list[Document]:
         if self.model is Document:
@@ -38,7 +40,7 @@ class KnowledgeAdmin(ScopedAdmin):
 
     def get_deleted_objects(self, objs: Any, request: HttpRequest) -> tuple[list[str], dict[str, int], set[str], Any]:
         """Django's own would load every passage and block in order to list them."""
-        return [str(row) for row in objs], {"documents": len(self.documents_of(objs))}, set(), []
+        return [str(row) for row in objs], {gettext("documents"): len(self.documents_of(objs))}, set(), []
 
 
 @admin.register(Collection, site=site)
@@ -49,7 +51,7 @@ class CollectionAdmin(KnowledgeAdmin):
     def get_queryset(self, request: HttpRequest) -> QuerySet[Collection]:
         return super().get_queryset(request).annotate(document_count=Count("documents")).order_by("name")
 
-    @admin.display(description="Documents")
+    @admin.display(description=_("Documents"))
     def contents(self, collection: Any) -> str:
         link = reverse("admin:knowledge_document_changelist", query={"collection__id__exact": collection.pk})
         return format_html('<a class="text-primary-600" href="{}">{}</a>', link, collection.document_count)
@@ -79,16 +81,16 @@ class DocumentAdmin(KnowledgeAdmin):
             return ["collection", "file"]
         return ["original_file", "collection", "size", "uploaded_at", "status", "problem", "embedding_model", "as_read"]
 
-    @admin.display(description="Problem")
+    @admin.display(description=_("Problem"))
     def problem(self, document: Document) -> str:
         return f"{document.error} {document.warning}".strip()
 
-    @admin.display(description="File")
+    @admin.display(description=_("File"))
     def original_file(self, document: Document) -> str:
         link = reverse("document-download", args=[document.pk])
         return format_html('<a class="text-primary-600" href="{}">{}</a>', link, document.name)
 
-    @admin.display(description="Passages")
+    @admin.display(description=_("Passages"))
     def as_read(self, document: Document) -> str:
         live = document.passages.filter(edition=document.edition) if document.edition else document.passages.none()
         shown = live.order_by("pk").values("place", "text")[:PASSAGES_SHOWN]

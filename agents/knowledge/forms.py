@@ -2,6 +2,7 @@ from typing import Any
 
 from django import forms
 from django.core.files.uploadedfile import UploadedFile
+from django.utils.translation import gettext_lazy as _
 from unfold.widgets import UnfoldAdminFileFieldWidget
 
 from agents.knowledge import actions
@@ -11,9 +12,12 @@ from tenants.errors import Invalid
 
 class UploadForm(forms.ModelForm):
     file = forms.FileField(
+        label=_("File"),
         allow_empty_file=True,
         widget=UnfoldAdminFileFieldWidget,
-        help_text="Markdown, text, HTML, PDF, Word, CSV or Excel, up to 16 MB. It replaces the file of the same name.",
+        help_text=_(
+            "Markdown, text, HTML, PDF, Word, CSV or Excel, up to 16 MB. It replaces the file of the same name."
+        ),
     )
 
     class Meta:

@@ -1,22 +1,26 @@
 from django.db import models
+from django.utils.translation import gettext_lazy as _
+from django.utils.translation import gettext_noop
 
 from agents.models import NAME
 from tenants.models import Owned, Scoped, Tenant
 
-NAME_TAKEN = "A collection has this name already."
+NAME_TAKEN = gettext_noop("A collection has this name already.")
 
 
 class Collection(Owned):
     """Documents that are searched together."""
 
-    name = models.CharField(max_length=64, validators=[NAME])
-    description = models.CharField(max_length=500, blank=True)
+    name = models.CharField(_("name"), max_length=64, validators=[NAME])
+    description = models.CharField(_("description"), max_length=500, blank=True)
 
     class Meta(Owned.Meta):
+        verbose_name = _("collection")
+        verbose_name_plural = _("collections")
         ordering = ["name"]
         constraints = [
             models.UniqueConstraint(
-                fields=["tenant", "name"], name="collection_name", violation_error_message=NAME_TAKEN
+                fields=["tenant", "name"], name="collection_name", violation_error_message=_(NAME_TAKEN)
             )
         ]
 
@@ -32,30 +36,34 @@ class Segment(Owned):
 
 
 class Status(models.TextChoices):
-    QUEUED = "queued"
-    READING = "reading"
-    READY = "ready"
-    FAILED = "failed"
+    QUEUED = "queued", _("Queued")
+    READING = "reading", _("Reading")
+    READY = "ready", _("Ready")
+    FAILED = "failed", _("Failed")
 
 
 class Document(Owned):
     """The status is the latest upload's. The passages are those of the latest upload that could be read."""
 
-    collection = models.ForeignKey(Collection, models.CASCADE, related_name="documents")
-    name = models.CharField(max_length=200)
-    size = models.IntegerField("bytes")
-    uploaded_at = models.DateTimeField()
-    status = models.CharField(max_length=10, choices=Status, default=Status.QUEUED)
+    collection = models.ForeignKey(Collection, models.CASCADE, verbose_name=_("collection"), related_name="documents")
+    name = models.CharField(_("name"), max_length=200)
+    size = models.IntegerField(_("bytes"))
+    uploaded_at = models.DateTimeField(_("uploaded at"))
+    status = models.CharField(_("status"), max_length=10, choices=Status, default=Status.QUEUED)
     error = models.TextField(blank=True, help_text="Why it failed or, if it is ready, why it has no vectors yet.")
     warning = models.TextField(blank=True, help_text="What was left out or guessed in reading the file.")
-    passage_count = models.IntegerField("passages", default=0, help_text="How many can be searched now.")
-    embedding_model = models.CharField(max_length=200, blank=True, help_text="Empty if it has no vectors.")
+    passage_count = models.IntegerField(_("passages"), default=0, help_text=_("How many can be searched now."))
+    embedding_model = models.CharField(
+        _("embedding model"), max_length=200, blank=True, help_text=_("Empty if it has no vectors.")
+    )
     tries = models.IntegerField(default=0)
     claim = models.UUIDField(null=True, help_text="The one reading that may still publish its passages.")
     edition = models.UUIDField(null=True, help_text="The reading whose passages are in the index.")
     segment = models.ForeignKey(Segment, models.SET_NULL, null=True, related_name="+")
 
     class Meta(Owned.Meta):
+        verbose_name = _("document")
+        verbose_name_plural = _("documents")
         ordering = ["name"]
         constraints = [models.UniqueConstraint(fields=["collection", "name"], name="document_name")]
 

@@ -29,37 +29,67 @@ class Migration(migrations.Migration):
                                 "^\\w[\\w-]*\\Z", "Use letters, digits, hyphens and underscores."
                             )
                         ],
+                        verbose_name="name",
                     ),
                 ),
                 (
                     "description",
-                    models.CharField(blank=True, help_text="One line for people and for the planner.", max_length=500),
+                    models.CharField(
+                        blank=True,
+                        help_text="One line for people and for the planner.",
+                        max_length=500,
+                        verbose_name="description",
+                    ),
                 ),
-                ("instructions", models.TextField(blank=True, help_text="The agent's system prompt.")),
+                (
+                    "instructions",
+                    models.TextField(blank=True, help_text="The agent's system prompt.", verbose_name="instructions"),
+                ),
                 (
                     "capabilities",
-                    models.JSONField(blank=True, default=list, help_text="Tasks are assigned by matching these."),
+                    models.JSONField(
+                        blank=True,
+                        default=list,
+                        help_text="Tasks are assigned by matching these.",
+                        verbose_name="capabilities",
+                    ),
                 ),
-                ("priority", models.IntegerField(default=100, help_text="Lower wins a tie.")),
+                ("priority", models.IntegerField(default=100, help_text="Lower wins a tie.", verbose_name="priority")),
                 (
                     "provider",
                     models.CharField(
                         blank=True,
                         help_text="A provider's name, or “platform”. Empty for the tenant's default.",
                         max_length=64,
+                        verbose_name="provider",
                     ),
                 ),
                 (
                     "model",
-                    models.CharField(blank=True, help_text="Empty for the provider's own model.", max_length=200),
+                    models.CharField(
+                        blank=True,
+                        help_text="Empty for the provider's own model.",
+                        max_length=200,
+                        verbose_name="model",
+                    ),
                 ),
                 (
                     "fallback_provider",
-                    models.CharField(blank=True, help_text="Empty for the same provider.", max_length=64),
+                    models.CharField(
+                        blank=True,
+                        help_text="Empty for the same provider.",
+                        max_length=64,
+                        verbose_name="fallback provider",
+                    ),
                 ),
                 (
                     "fallback_model",
-                    models.CharField(blank=True, help_text="Used while the model keeps failing.", max_length=200),
+                    models.CharField(
+                        blank=True,
+                        help_text="Used while the model keeps failing.",
+                        max_length=200,
+                        verbose_name="fallback model",
+                    ),
                 ),
                 (
                     "temperature",
@@ -71,11 +101,17 @@ class Migration(migrations.Migration):
                             django.core.validators.MinValueValidator(0),
                             django.core.validators.MaxValueValidator(2),
                         ],
+                        verbose_name="temperature",
                     ),
                 ),
                 (
                     "tools",
-                    models.JSONField(blank=True, default=list, help_text="The only tools that it may call, by name."),
+                    models.JSONField(
+                        blank=True,
+                        default=list,
+                        help_text="The only tools that it may call, by name.",
+                        verbose_name="tools",
+                    ),
                 ),
                 (
                     "tool_use",
@@ -87,6 +123,7 @@ class Migration(migrations.Migration):
                         ],
                         default="needed",
                         max_length=10,
+                        verbose_name="tool use",
                     ),
                 ),
                 (
@@ -98,35 +135,56 @@ class Migration(migrations.Migration):
                             django.core.validators.MinValueValidator(1),
                             django.core.validators.MaxValueValidator(100),
                         ],
+                        verbose_name="max turns",
                     ),
                 ),
                 (
                     "knowledge",
-                    models.JSONField(blank=True, default=list, help_text="The collections that it searches, by name."),
+                    models.JSONField(
+                        blank=True,
+                        default=list,
+                        help_text="The collections that it searches, by name.",
+                        verbose_name="knowledge",
+                    ),
                 ),
-                ("memory", models.BooleanField(default=False, help_text="It keeps notes about each user.")),
+                (
+                    "memory",
+                    models.BooleanField(
+                        default=False, help_text="It keeps notes about each user.", verbose_name="memory"
+                    ),
+                ),
                 (
                     "reflections",
                     models.PositiveSmallIntegerField(
                         default=0,
                         help_text="How often it may try again when the guard or its critic refuses an answer.",
                         validators=[django.core.validators.MaxValueValidator(5)],
+                        verbose_name="reflections",
                     ),
                 ),
-                ("critic", models.CharField(blank=True, help_text="An agent that judges each answer.", max_length=64)),
+                (
+                    "critic",
+                    models.CharField(
+                        blank=True, help_text="An agent that judges each answer.", max_length=64, verbose_name="critic"
+                    ),
+                ),
                 (
                     "cache",
                     models.BooleanField(
-                        default=False, help_text="For a day, the very same request gets the same reply free."
+                        default=False,
+                        help_text="For a day, the very same request gets the same reply free.",
+                        verbose_name="cache",
                     ),
                 ),
                 (
                     "takes_tasks",
                     models.BooleanField(
-                        default=True, help_text="Off for a card that only a workflow calls, such as the planner."
+                        default=True,
+                        help_text="Off for a card that only a workflow calls, such as the planner.",
+                        verbose_name="takes tasks",
                     ),
                 ),
-                ("enabled", models.BooleanField(default=True)),
+                ("enabled", models.BooleanField(default=True, verbose_name="enabled")),
                 (
                     "python",
                     models.BooleanField(default=False, editable=False, help_text="An installed class does its work."),
@@ -146,6 +204,8 @@ class Migration(migrations.Migration):
                 ),
             ],
             options={
+                "verbose_name": "agent",
+                "verbose_name_plural": "agents",
                 "ordering": ["priority", "name"],
                 "abstract": False,
                 "base_manager_name": "objects",
@@ -156,6 +216,7 @@ class Migration(migrations.Migration):
             fields=[],
             options={
                 "verbose_name": "Python agent grant",
+                "verbose_name_plural": "Python agent grants",
                 "proxy": True,
                 "indexes": [],
                 "constraints": [],
@@ -310,9 +371,9 @@ class Migration(migrations.Migration):
             fields=[
                 ("id", models.UUIDField(default=uuid.uuid4, editable=False, primary_key=True, serialize=False)),
                 ("created_at", models.DateTimeField(auto_now_add=True)),
-                ("agent", models.CharField(max_length=64)),
-                ("user", models.CharField(max_length=200)),
-                ("text", models.TextField()),
+                ("agent", models.CharField(max_length=64, verbose_name="agent")),
+                ("user", models.CharField(max_length=200, verbose_name="user")),
+                ("text", models.TextField(verbose_name="text")),
                 (
                     "tenant",
                     models.ForeignKey(
@@ -324,6 +385,8 @@ class Migration(migrations.Migration):
                 ),
             ],
             options={
+                "verbose_name": "note",
+                "verbose_name_plural": "notes",
                 "abstract": False,
                 "base_manager_name": "objects",
             },
@@ -332,7 +395,7 @@ class Migration(migrations.Migration):
             name="PlatformPrice",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
-                ("model", models.CharField(max_length=200)),
+                ("model", models.CharField(max_length=200, verbose_name="model")),
                 (
                     "input",
                     models.DecimalField(
@@ -367,6 +430,8 @@ class Migration(migrations.Migration):
                 ),
             ],
             options={
+                "verbose_name": "platform price",
+                "verbose_name_plural": "platform prices",
                 "constraints": [models.UniqueConstraint(fields=("model",), name="platform_price_once")],
             },
         ),
@@ -384,6 +449,7 @@ class Migration(migrations.Migration):
                                 "^\\w[\\w-]*\\Z", "Use letters, digits, hyphens and underscores."
                             )
                         ],
+                        verbose_name="name",
                     ),
                 ),
                 (
@@ -403,12 +469,20 @@ class Migration(migrations.Migration):
                 (
                     "model",
                     models.CharField(
-                        blank=True, help_text="For cards that name none. Empty if it has only one.", max_length=200
+                        blank=True,
+                        help_text="For cards that name none. Empty if it has only one.",
+                        max_length=200,
+                        verbose_name="model",
                     ),
                 ),
                 (
                     "embedding_model",
-                    models.CharField(blank=True, help_text="Makes knowledge search hybrid.", max_length=200),
+                    models.CharField(
+                        blank=True,
+                        help_text="Makes knowledge search hybrid.",
+                        max_length=200,
+                        verbose_name="embedding model",
+                    ),
                 ),
                 (
                     "context_window",
@@ -416,6 +490,7 @@ class Migration(migrations.Migration):
                         blank=True,
                         help_text="In tokens. If set, a longer prompt is refused before it is sent.",
                         null=True,
+                        verbose_name="context window",
                     ),
                 ),
                 (
@@ -424,6 +499,7 @@ class Migration(migrations.Migration):
                         default=5000,
                         help_text="The most calls in flight at one time.",
                         validators=[django.core.validators.MinValueValidator(1)],
+                        verbose_name="concurrency",
                     ),
                 ),
                 (
@@ -443,6 +519,8 @@ class Migration(migrations.Migration):
                 ),
             ],
             options={
+                "verbose_name": "provider",
+                "verbose_name_plural": "providers",
                 "ordering": ["name"],
                 "abstract": False,
                 "base_manager_name": "objects",
@@ -453,7 +531,7 @@ class Migration(migrations.Migration):
             fields=[
                 ("id", models.UUIDField(default=uuid.uuid4, editable=False, primary_key=True, serialize=False)),
                 ("created_at", models.DateTimeField(auto_now_add=True)),
-                ("model", models.CharField(max_length=200)),
+                ("model", models.CharField(max_length=200, verbose_name="model")),
                 (
                     "input",
                     models.DecimalField(
@@ -489,7 +567,10 @@ class Migration(migrations.Migration):
                 (
                     "provider",
                     models.ForeignKey(
-                        on_delete=django.db.models.deletion.CASCADE, related_name="prices", to="agents.provider"
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="prices",
+                        to="agents.provider",
+                        verbose_name="provider",
                     ),
                 ),
                 (
@@ -504,6 +585,7 @@ class Migration(migrations.Migration):
             ],
             options={
                 "verbose_name": "price",
+                "verbose_name_plural": "prices",
                 "abstract": False,
                 "base_manager_name": "objects",
             },

@@ -7,6 +7,7 @@ from django.core.exceptions import ValidationError
 from django.core.validators import MinValueValidator, RegexValidator
 from django.db import models
 from django.db.models import Q
+from django.utils.translation import gettext_lazy as _
 
 from agents.models.cards import NAME
 from tenants import vault
@@ -20,39 +21,53 @@ HOST_NAME = r"([\w-]{1,63}\.)*[\w-]{1,63}\.?"
 class Provider(Owned):
     """A tenant's own OpenAI-compatible server."""
 
-    name = models.CharField(max_length=64, validators=[NAME])
+    name = models.CharField(_("name"), max_length=64, validators=[NAME])
     base_url = models.CharField(
-        "base URL",
+        _("base URL"),
         max_length=500,
         validators=[
-            RegexValidator(r"^https?://[^\s/@?#]+(/[^\s?#]*)?\Z", "Give an http or https address, with no key.")
+            RegexValidator(r"^https?://[^\s/@?#]+(/[^\s?#]*)?\Z", _("Give an http or https address, with no key."))
         ],
-        help_text="Such as https://api.openai.com/v1, https://NAME.openai.azure.com/openai/v1 or http://HOST:11434/v1.",
+        help_text=_(
+            "Such as https://api.openai.com/v1, https://NAME.openai.azure.com/openai/v1 or http://HOST:11434/v1."
+        ),
     )
-    api_key = SealedField("API key", blank=True)
+    api_key = SealedField(_("API key"), blank=True)
     model = models.CharField(
-        max_length=200, blank=True, help_text="For cards that name none. Empty if it has only one."
+        _("model"), max_length=200, blank=True, help_text=_("For cards that name none. Empty if it has only one.")
     )
-    embedding_model = models.CharField(max_length=200, blank=True, help_text="Makes knowledge search hybrid.")
+    embedding_model = models.CharField(
+        _("embedding model"), max_length=200, blank=True, help_text=_("Makes knowledge search hybrid.")
+    )
     context_window = models.PositiveIntegerField(
-        null=True, blank=True, help_text="In tokens. If set, a longer prompt is refused before it is sent."
+        _("context window"),
+        null=True,
+        blank=True,
+        help_text=_("In tokens. If set, a longer prompt is refused before it is sent."),
     )
     concurrency = models.PositiveIntegerField(
-        default=5000, validators=[MinValueValidator(1)], help_text="The most calls in flight at one time."
+        _("concurrency"),
+        default=5000,
+        validators=[MinValueValidator(1)],
+        help_text=_("The most calls in flight at one time."),
     )
-    is_default = models.BooleanField("default", default=False, help_text="Serves the cards that name no provider.")
+    is_default = models.BooleanField(
+        _("default"), default=False, help_text=_("Serves the cards that name no provider.")
+    )
 
     class Meta(Owned.Meta):
+        verbose_name = _("provider")
+        verbose_name_plural = _("providers")
         ordering = ["name"]
         constraints = [
             models.UniqueConstraint(
-                fields=["tenant", "name"], name="provider_name", violation_error_message="This name is taken."
+                fields=["tenant", "name"], name="provider_name", violation_error_message=_("This name is taken.")
             ),
             models.UniqueConstraint(
                 fields=["tenant"],
                 condition=Q(is_default=True),
                 name="provider_one_default",
-                violation_error_message="Another provider is the default already.",
+                violation_error_message=_("Another provider is the default already."),
             ),
         ]
 
@@ -61,7 +76,7 @@ class Provider(Owned):
 
     def clean(self) -> None:
         if self.name.casefold() == PLATFORM:
-            raise ValidationError({"name": f"“{PLATFORM}” is reserved for the platform's own provider."})
+            raise ValidationError({"name": _("“platform” is reserved for the platform's own provider.")})
         self.base_url = self.base_url.rstrip("/").removesuffix("/chat/completions")
         try:
             if not 0 < (httpx2.URL(self.base_url).port or 1) < 2**16:
@@ -70,17 +85,19 @@ class Provider(Owned):
             if self.base_url and ":" not in host and not re.fullmatch(HOST_NAME, host):
                 raise httpx2.InvalidURL("its host is not a name or an IP address")
         except (httpx2.InvalidURL, ValueError) as error:
-            raise ValidationError({"base_url": f"This is not an address: {error}."}) from None
+            raise ValidationError({"base_url": _("This is not an address: %(cause)s.") % {"cause": error}}) from None
         stored = Provider.objects.filter(pk=self.pk).first()
         if not stored or stored.api_key != self.api_key:
             if not re.fullmatch("[!-~]*", vault.reveal(self.api_key)):
-                raise ValidationError({"api_key": "A key has no spaces and only ASCII characters."})
+                raise ValidationError({"api_key": _("A key has no spaces and only ASCII characters.")})
         elif self.api_key and self.base_url not in ("", stored.base_url):
-            raise ValidationError({"api_key": "The stored key is never sent to a new address. Enter it again."})
+            raise ValidationError({"api_key": _("The stored key is never sent to a new address. Enter it again.")})
 
 
-def _dollars(name: str, **options: Any) -> "models.DecimalField[Any, Any]":
-    unit = "US dollars for a million tokens." + " Empty for the price of input." * options.get("null", False)
+def _dollars(name: Any, **options: Any) -> "models.DecimalField[Any, Any]":
+    unit = _("US dollars for a million tokens.")
+    if options.get("null"):
+        unit = _("US dollars for a million tokens. Empty for the price of input.")
     return models.DecimalField(
         name, max_digits=12, decimal_places=6, validators=[MinValueValidator(0)], help_text=unit, **options
     )
@@ -89,10 +106,10 @@ def _dollars(name: str, **options: Any) -> "models.DecimalField[Any, Any]":
 class Rates(models.Model):
     """A price that takes the place of the price list's."""
 
-    model = models.CharField(max_length=200)
-    input = _dollars("input")
-    cached_input = _dollars("cached input", null=True, blank=True)
-    output = _dollars("output")
+    model = models.CharField(_("model"), max_length=200)
+    input = _dollars(_("input"))
+    cached_input = _dollars(_("cached input"), null=True, blank=True)
+    output = _dollars(_("output"))
 
     class Meta:
         abstract = True
@@ -102,10 +119,11 @@ class Rates(models.Model):
 
 
 class ProviderPrice(Rates, Owned):
-    provider = models.ForeignKey(Provider, models.CASCADE, related_name="prices")
+    provider = models.ForeignKey(Provider, models.CASCADE, verbose_name=_("provider"), related_name="prices")
 
     class Meta(Owned.Meta):
-        verbose_name = "price"
+        verbose_name = _("price")
+        verbose_name_plural = _("prices")
         constraints = [models.UniqueConstraint(fields=["provider", "model"], name="price_once")]
 
 
@@ -113,6 +131,8 @@ class PlatformPrice(Rates):
     """The platform owner's to set: a tenant that priced the owner's models could lift its own ceiling."""
 
     class Meta:
+        verbose_name = _("platform price")
+        verbose_name_plural = _("platform prices")
         constraints = [models.UniqueConstraint(fields=["model"], name="platform_price_once")]
 
 

@@ -9,6 +9,8 @@ from django.shortcuts import redirect
 from django.template.response import TemplateResponse
 from django.urls import reverse
 from django.utils.html import format_html
+from django.utils.translation import gettext
+from django.utils.translation import gettext_lazy as _
 from unfold.decorators import action
 
 from agents.tools import actions, openapi
@@ -28,7 +30,7 @@ class ServiceAdmin(ScopedAdmin):
     def get_queryset(self, request: HttpRequest) -> QuerySet[Service]:
         return super().get_queryset(request).annotate(tool_count=Count("tools"))
 
-    @admin.display(description="Tools", ordering="tool_count")
+    @admin.display(description=_("Tools"), ordering="tool_count")
     def tool_count(self, service: Any) -> str:
         link = f"{reverse('admin:tools_tool_changelist')}?service__id__exact={service.pk}"
         return format_html('<a class="text-link" href="{}">{}</a>', link, service.tool_count)
@@ -64,7 +66,7 @@ class ServiceAdmin(ScopedAdmin):
             return redirect("admin:tools_service_import_tools", obj.pk)
         return response
 
-    @action(description="Import tools", url_path="import", icon="download")
+    @action(description=_("Import tools"), url_path="import", icon="download")
     def import_tools(self, request: HttpRequest, object_id: str) -> HttpResponse:
         service, changes = self.get_object(request, object_id), None
         form_class = DocumentForm if service.kind == Kind.HTTP else forms.Form
@@ -77,7 +79,7 @@ class ServiceAdmin(ScopedAdmin):
                     changes = actions.import_mcp(caller_of(request), service)
             except (Conflict, Unavailable) as refusal:
                 form.add_error(None, str(refusal))
-        context = {"title": "Import tools", "opts": self.opts, "service": service, "form": form, "changes": changes}
+        context = {"title": _("Import tools"), "opts": self.opts, "service": service, "form": form, "changes": changes}
         return TemplateResponse(request, "tools/import.html", site.each_context(request) | context)
 
 
@@ -89,27 +91,30 @@ class ToolAdmin(ScopedAdmin):
     search_fields = ["name", "description"]
     actions = ["enable", "disable"]
 
-    @admin.display(ordering="service__name")
+    @admin.display(description=_("Source"), ordering="service__name")
     def source(self, tool: Tool) -> str:
         if tool.service is None:
-            return "Built-in sample"
+            return gettext("Built-in sample")
         where = f"{tool.method} {tool.path}" if tool.method else tool.listed_as
-        return f"{tool.service}: {where}{' (no longer offered)' if tool.withdrawn else ''}"
+        source = f"{tool.service}: {where}"
+        return _("%(source)s (no longer offered)") % {"source": source} if tool.withdrawn else source
 
-    @admin.display(description="Approval", ordering="approval")
+    @admin.display(description=_("Approval"), ordering="approval")
     def waits(self, tool: Tool) -> str:
         if tool.approval == Approval.ABOVE:
-            return f"When {tool.approval_argument} is above {tool.approval_threshold:,.15g}"
+            rule = {"argument": tool.approval_argument, "threshold": f"{tool.approval_threshold:,.15g}"}
+            return _("When %(argument)s is above %(threshold)s") % rule
         return tool.get_approval_display()
 
-    @admin.display(description="Idempotent")
+    @admin.display(description=_("Idempotent"))
     def safe_to_repeat(self, tool: Tool) -> str:
-        return "Yes" if tool.repeatable else "No"
+        return gettext("Yes") if tool.repeatable else gettext("No")
 
-    @admin.display(boolean=True)
+    @admin.display(description=_("Usable"), boolean=True)
     def usable(self, tool: Tool) -> bool:
         return tool.enabled and not tool.withdrawn
 
+    @admin.display(description=_("Arguments"))
     def arguments(self, tool: Tool) -> str:
         shown = json.dumps(tool.schema, indent=2, ensure_ascii=False)
         return format_html('<pre class="font-mono text-xs whitespace-pre-wrap">{}</pre>', shown)
@@ -126,8 +131,8 @@ class ToolAdmin(ScopedAdmin):
         rules = ["approval", "approval_argument", "approval_threshold", "fixed", "idempotent", "timeout"]
         return [
             (None, {"fields": ["name", "description", "enabled"]}),
-            ("The call", {"fields": call}),
-            ("Safeguards", {"fields": rules}),
+            (_("The call"), {"fields": call}),
+            (_("Safeguards"), {"fields": rules}),
         ]
 
     def formfield_for_foreignkey(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> Any:
@@ -144,11 +149,11 @@ class ToolAdmin(ScopedAdmin):
     def delete_model(self, request: HttpRequest, obj: Tool) -> None:
         actions.delete_tool(caller_of(request), obj)
 
-    @admin.action(description="Enable", permissions=["change"])
+    @admin.action(description=_("Enable"), permissions=["change"])
     def enable(self, request: HttpRequest, queryset: QuerySet[Tool]) -> None:
         actions.set_enabled(caller_of(request), queryset, True)
 
-    @admin.action(description="Disable", permissions=["change"])
+    @admin.action(description=_("Disable"), permissions=["change"])
     def disable(self, request: HttpRequest, queryset: QuerySet[Tool]) -> None:
         actions.set_enabled(caller_of(request), queryset, False)
 

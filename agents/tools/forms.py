@@ -2,6 +2,8 @@ import json
 from typing import Any
 
 from django import forms
+from django.utils.text import format_lazy
+from django.utils.translation import gettext_lazy as _
 from unfold.widgets import UnfoldAdminFileFieldWidget, UnfoldAdminTextareaWidget
 
 from agents.tools import routes
@@ -21,11 +23,12 @@ class PairsField(forms.CharField):
     def clean(self, value: Any) -> dict[str, str]:
         pairs = {}
         for line in filter(str.strip, super().clean(value).splitlines()):
-            name, _, each = (part.strip() for part in line.partition("="))
+            name, _sign, each = (part.strip() for part in line.partition("="))
             if not name or not each:
-                raise forms.ValidationError(f"Write “{line.strip()}” in the form “{self.example}”.")
+                given = {"line": line.strip(), "example": self.example}
+                raise forms.ValidationError(_("Write “%(line)s” in the form “%(example)s”."), params=given)
             if name in pairs:
-                raise forms.ValidationError(f"{name} is given twice.")
+                raise forms.ValidationError(_("%(name)s is given twice."), params={"name": name})
             pairs[name] = each
         return pairs
 
@@ -42,18 +45,20 @@ class SchemaField(forms.JSONField):
             schema = json.loads(value or "{}")
             stored = json.dumps(schema, ensure_ascii=False, allow_nan=False).encode()
         except (ValueError, RecursionError) as error:
-            raise forms.ValidationError(f"This is not JSON: {error}.") from None
+            raise forms.ValidationError(_("This is not JSON: %(cause)s."), params={"cause": error}) from None
         if rb"\u0000" in stored:
-            raise forms.ValidationError("A schema cannot hold a NUL character.")
+            raise forms.ValidationError(_("A schema cannot hold a NUL character."))
         return schema
 
 
 class ListedToolForm(forms.ModelForm):
     fixed = PairsField(
         "customer_id = customer",
-        label="Fixed arguments",
-        help_text="One a line: an argument, then the key of the run's context that it comes from. "
-        "The model neither sees nor sets it.",
+        label=_("Fixed arguments"),
+        help_text=_(
+            "One a line: an argument, then the key of the run's context that it comes from. "
+            "The model neither sees nor sets it."
+        ),
     )
 
     class Meta:
@@ -62,21 +67,30 @@ class ListedToolForm(forms.ModelForm):
 
 class HandMadeToolForm(ListedToolForm):
     schema = SchemaField(
+        label=_("Schema"),
         required=False,
         widget=UnfoldAdminTextareaWidget(attrs={"rows": 10, "spellcheck": "false", "class": "font-mono"}),
-        help_text="A JSON Schema with a property for each argument, such as "
-        '{"properties": {"order_id": {"type": "string"}}, "required": ["order_id"]}.',
+        help_text=_(
+            "A JSON Schema with a property for each argument, such as "
+            '{"properties": {"order_id": {"type": "string"}}, "required": ["order_id"]}.'
+        ),
     )
     places = PairsField(
         "dry_run = query",
-        help_text=f"One a line: an argument, then one of {', '.join(routes.PLACES)}. Others go to their placeholder, "
-        "or else to the JSON body of a POST, PUT or PATCH, or else to the query.",
+        label=_("Places"),
+        help_text=format_lazy(
+            _(
+                "One a line: an argument, then one of {places}. Others go to their placeholder, "
+                "or else to the JSON body of a POST, PUT or PATCH, or else to the query."
+            ),
+            places=", ".join(routes.PLACES),
+        ),
     )
 
 
 class DocumentForm(forms.Form):
     document = forms.FileField(
-        label="OpenAPI document",
+        label=_("OpenAPI document"),
         widget=UnfoldAdminFileFieldWidget,
-        help_text="Version 3, as JSON or YAML, in one file. Calls go to the service's address, not to its servers.",
+        help_text=_("Version 3, as JSON or YAML, in one file. Calls go to the service's address, not to its servers."),
     )

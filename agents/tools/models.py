@@ -1,11 +1,12 @@
 import re
 import shlex
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import httpx2
 from django.core.exceptions import ValidationError
 from django.core.validators import MaxValueValidator, MinValueValidator, RegexValidator
 from django.db import models
+from django.utils.translation import gettext_lazy as _
 
 from agents.tools import routes, schemas
 from agents.tools.errors import Unusable
@@ -13,51 +14,55 @@ from tenants import vault
 from tenants.models import Owned
 
 NAME_LENGTH = 64
-FUNCTION_NAME = RegexValidator(r"^[A-Za-z0-9_-]+\Z", "Use the letters a to z, digits, hyphens and underscores.")
+FUNCTION_NAME = RegexValidator(r"^[A-Za-z0-9_-]+\Z", _("Use the letters a to z, digits, hyphens and underscores."))
 REFUND = "refund_order"
 
 
 class Kind(models.TextChoices):
-    HTTP = "http", "HTTP service"
-    MCP = "mcp", "MCP server over HTTP"
-    STDIO = "stdio", "MCP server started as a process"
+    HTTP = "http", _("HTTP service")
+    MCP = "mcp", _("MCP server over HTTP")
+    STDIO = "stdio", _("MCP server started as a process")
 
 
 class Auth(models.TextChoices):
-    NONE = "none", "No credential"
-    BEARER = "bearer", "Bearer token"
-    BASIC = "basic", "Basic, as user:password"
-    HEADER = "header", "In a named header"
-    VARIABLE = "variable", "In an environment variable of the process"
+    NONE = "none", _("No credential")
+    BEARER = "bearer", _("Bearer token")
+    BASIC = "basic", _("Basic, as user:password")
+    HEADER = "header", _("In a named header")
+    VARIABLE = "variable", _("In an environment variable of the process")
 
 
 class Approval(models.TextChoices):
-    NEVER = "never"
-    ALWAYS = "always"
-    ABOVE = "above", "Above a threshold"
+    NEVER = "never", _("Never")
+    ALWAYS = "always", _("Always")
+    ABOVE = "above", _("Above a threshold")
 
 
-def _refuse(field: str, message: str) -> NoReturn:
+def _refuse(field: str, message: Any) -> NoReturn:
     raise ValidationError({field: message})
 
 
 class Service(Owned):
     """A system that offers tools."""
 
-    name = models.CharField(max_length=NAME_LENGTH)
-    kind = models.CharField(max_length=10, choices=Kind, default=Kind.HTTP)
-    address = models.CharField(max_length=2000, help_text="The base URL, the MCP endpoint, or a process's command.")
-    auth = models.CharField("authentication", max_length=10, choices=Auth, default=Auth.NONE)
-    auth_name = models.CharField("header or variable", max_length=100, blank=True, help_text="Such as X-API-Key.")
-    credential = vault.SealedField(blank=True)
+    name = models.CharField(_("name"), max_length=NAME_LENGTH)
+    kind = models.CharField(_("kind"), max_length=10, choices=Kind, default=Kind.HTTP)
+    address = models.CharField(
+        _("address"), max_length=2000, help_text=_("The base URL, the MCP endpoint, or a process's command.")
+    )
+    auth = models.CharField(_("authentication"), max_length=10, choices=Auth, default=Auth.NONE)
+    auth_name = models.CharField(_("header or variable"), max_length=100, blank=True, help_text=_("Such as X-API-Key."))
+    credential = vault.SealedField(_("credential"), blank=True)
 
     class Meta(Owned.Meta):
+        verbose_name = _("service")
+        verbose_name_plural = _("services")
         ordering = ["name"]
         constraints = [
             models.UniqueConstraint(
                 fields=["tenant", "name"],
                 name="service_name",
-                violation_error_message="A service has this name already.",
+                violation_error_message=_("A service has this name already."),
             )
         ]
 
@@ -73,14 +78,14 @@ class Service(Owned):
             self._clean_url()
         stored = Service.objects.filter(pk=self.pk).first()
         if stored and stored.kind != self.kind:
-            raise ValidationError("A service's kind cannot change. Add another service.")
+            raise ValidationError(_("A service's kind cannot change. Add another service."))
         kept = stored is not None and stored.credential == self.credential
         if self.auth == Auth.NONE:
             if self.credential and not kept:
-                _refuse("auth", "Choose how the credential is sent.")
+                _refuse("auth", _("Choose how the credential is sent."))
             self.credential = ""
         elif stored and kept and self.credential and stored.address != self.address:
-            _refuse("credential", "The stored credential is never sent to a new address. Enter it again.")
+            _refuse("credential", _("The stored credential is never sent to a new address. Enter it again."))
         else:
             self._clean_credential()
 
@@ -88,37 +93,37 @@ class Service(Owned):
         try:
             shlex.split(self.address)
         except ValueError as error:
-            _refuse("address", f"This is not a command: {str(error).lower()}.")
+            _refuse("address", _("This is not a command: %(cause)s.") % {"cause": str(error).lower()})
 
     def _clean_url(self) -> None:
         try:
             url = httpx2.URL(self.address)
             url.raw_host.decode().encode("idna")
         except (httpx2.InvalidURL, ValueError) as error:
-            _refuse("address", f"This is not a URL: {error}")
+            _refuse("address", _("This is not a URL: %(cause)s") % {"cause": error})
         if url.scheme not in ("http", "https") or not url.host or re.search(r"[\s#{}]", self.address):
-            _refuse("address", "Give a URL such as https://api.example.com/v1.")
+            _refuse("address", _("Give a URL such as https://api.example.com/v1."))
         if not 0 < (80 if url.port is None else url.port) < 2**16:
-            _refuse("address", "A port is a number from 1 to 65535.")
+            _refuse("address", _("A port is a number from 1 to 65535."))
         if url.userinfo:
-            _refuse("address", "Put the user and password in the credential, which is stored encrypted.")
+            _refuse("address", _("Put the user and password in the credential, which is stored encrypted."))
 
     def _clean_credential(self) -> None:
         if (self.kind == Kind.STDIO) != (self.auth == Auth.VARIABLE):
-            _refuse("auth", "A process gets its credential in a variable, and any other service in a header.")
+            _refuse("auth", _("A process gets its credential in a variable, and any other service in a header."))
         named = routes.HEADER_NAME.match(self.auth_name) and self.auth_name.lower() not in routes.RESERVED_HEADERS
         if self.auth in (Auth.HEADER, Auth.VARIABLE) and not named:
-            _refuse("auth_name", f"Name a {self.auth} that can carry the credential.")
+            _refuse("auth_name", _("Name a header or variable that can carry the credential."))
         try:
             secret = vault.reveal(self.credential)
         except vault.Unreadable as error:
             _refuse("credential", str(error))
         if not secret:
-            _refuse("credential", "Enter the credential, or choose No credential.")
+            _refuse("credential", _("Enter the credential, or choose No credential."))
         if self.auth in (Auth.BEARER, Auth.HEADER) and not (secret.isascii() and secret.isprintable()):
-            _refuse("credential", "A header holds one line of ASCII text. Check what was pasted.")
+            _refuse("credential", _("A header holds one line of ASCII text. Check what was pasted."))
         if self.auth == Auth.BASIC and ":" not in secret:
-            _refuse("credential", "Enter it as user:password.")
+            _refuse("credential", _("Enter it as user:password."))
 
 
 def no_arguments() -> schemas.Schema:
@@ -128,32 +133,44 @@ def no_arguments() -> schemas.Schema:
 class Tool(Owned):
     """One thing that a model may call. A built-in sample has no service."""
 
-    service = models.ForeignKey(Service, models.CASCADE, null=True, related_name="tools")
+    service = models.ForeignKey(Service, models.CASCADE, verbose_name=_("service"), null=True, related_name="tools")
     name = models.CharField(
-        max_length=NAME_LENGTH, validators=[FUNCTION_NAME], help_text="What models and agents' cards call it."
+        _("name"),
+        max_length=NAME_LENGTH,
+        validators=[FUNCTION_NAME],
+        help_text=_("What models and agents' cards call it."),
     )
-    description = models.TextField(blank=True, help_text="Tells the model when to use it.")
-    schema = models.JSONField(default=no_arguments, blank=True, help_text="A JSON Schema of its arguments.")
-    enabled = models.BooleanField(default=True)
+    description = models.TextField(_("description"), blank=True, help_text=_("Tells the model when to use it."))
+    schema = models.JSONField(
+        _("schema"), default=no_arguments, blank=True, help_text=_("A JSON Schema of its arguments.")
+    )
+    enabled = models.BooleanField(_("enabled"), default=True)
 
-    method = models.CharField(max_length=10, blank=True, choices=[(each, each) for each in routes.METHODS])
-    path = models.CharField(max_length=1000, blank=True, help_text="Such as /orders/{order_id}.")
-    places = models.JSONField(default=dict, blank=True)
+    method = models.CharField(_("method"), max_length=10, blank=True, choices=[(each, each) for each in routes.METHODS])
+    path = models.CharField(_("path"), max_length=1000, blank=True, help_text=_("Such as /orders/{order_id}."))
+    places = models.JSONField(_("places"), default=dict, blank=True)
 
-    approval = models.CharField(max_length=10, choices=Approval, default=Approval.NEVER)
+    approval = models.CharField(_("approval"), max_length=10, choices=Approval, default=Approval.NEVER)
     approval_argument = models.CharField(
-        "argument", max_length=200, blank=True, help_text="A call also waits if this is missing or is not a number."
+        _("argument"),
+        max_length=200,
+        blank=True,
+        help_text=_("A call also waits if this is missing or is not a number."),
     )
-    approval_threshold = models.FloatField("threshold", null=True, blank=True)
-    fixed = models.JSONField("fixed arguments", default=dict, blank=True)
+    approval_threshold = models.FloatField(_("threshold"), null=True, blank=True)
+    fixed = models.JSONField(_("fixed arguments"), default=dict, blank=True)
     idempotent = models.BooleanField(
+        _("idempotent"),
         null=True,
         blank=True,
-        choices=[(None, "As the method or the server says"), (True, "Yes"), (False, "No")],
-        help_text="Whether a call is safe to repeat when its outcome is unknown.",
+        choices=[(None, _("As the method or the server says")), (True, _("Yes")), (False, _("No"))],
+        help_text=_("Whether a call is safe to repeat when its outcome is unknown."),
     )
     timeout = models.FloatField(
-        "time-out", default=30, validators=[MinValueValidator(0.1), MaxValueValidator(3600)], help_text="In seconds."
+        _("time-out"),
+        default=30,
+        validators=[MinValueValidator(0.1), MaxValueValidator(3600)],
+        help_text=_("In seconds."),
     )
 
     # What its source last said, kept apart from the administrator's settings. Empty for a tool made by hand.
@@ -163,10 +180,12 @@ class Tool(Owned):
     withdrawn = models.BooleanField(default=False, editable=False, help_text="Its service no longer lists it.")
 
     class Meta(Owned.Meta):
+        verbose_name = _("tool")
+        verbose_name_plural = _("tools")
         ordering = ["name"]
         constraints = [
             models.UniqueConstraint(
-                fields=["tenant", "name"], name="tool_name", violation_error_message="A tool has this name already."
+                fields=["tenant", "name"], name="tool_name", violation_error_message=_("A tool has this name already.")
             )
         ]
 
@@ -194,32 +213,36 @@ class Tool(Owned):
         except Unusable as error:
             _refuse("schema", str(error))
         if self.service and self.service.kind != Kind.HTTP:
-            _refuse("service", "An MCP server lists its own tools. Import them from the service's page.")
+            _refuse("service", _("An MCP server lists its own tools. Import them from the service's page."))
         if fault := self.route.fault(self.schema["properties"]):
             _refuse(*fault)
 
     def clean_settings(self) -> None:
         arguments = self.schema["properties"]
-        known = f"Its arguments are: {', '.join(arguments) or 'none'}."
+        known = _("Its arguments are: %(names)s.") % {"names": ", ".join(arguments) or _("none")}
         if unknown := [name for name in self.fixed if name not in arguments]:
-            _refuse("fixed", f"The tool has no argument named {unknown[0]} to fix. {known}")
+            absent = _("The tool has no argument named %(name)s to fix.") % {"name": unknown[0]}
+            _refuse("fixed", f"{absent} {known}")
         if self.approval == Approval.ABOVE and self.approval_argument not in arguments:
-            _refuse("approval_argument", f"Name the argument to compare with the threshold. {known}")
+            unnamed = _("Name the argument to compare with the threshold.")
+            _refuse("approval_argument", f"{unnamed} {known}")
         if self.approval == Approval.ABOVE and self.approval_threshold is None:
-            _refuse("approval_threshold", "Give the number above which a call waits for approval.")
+            _refuse("approval_threshold", _("Give the number above which a call waits for approval."))
         if self.service_id is None and self.listed_as == REFUND and self.approval != Approval.ALWAYS:
-            _refuse("approval", "The sample refund always needs approval.")
+            _refuse("approval", _("The sample refund always needs approval."))
 
 
 class SampleRefund(Owned):
     """What the sample refund tool leaves behind. No money moves."""
 
-    order = models.CharField(max_length=20)
-    amount = models.DecimalField(max_digits=10, decimal_places=2)
-    reason = models.TextField()
-    key = models.TextField(help_text="The key of the call that made it.")
+    order = models.CharField(_("order"), max_length=20)
+    amount = models.DecimalField(_("amount"), max_digits=10, decimal_places=2)
+    reason = models.TextField(_("reason"))
+    key = models.TextField(_("key"), help_text=_("The key of the call that made it."))
 
     class Meta(Owned.Meta):
+        verbose_name = _("sample refund")
+        verbose_name_plural = _("sample refunds")
         ordering = ["-created_at"]
         constraints = [models.UniqueConstraint(fields=["tenant", "key"], name="sample_refund_once")]
 
