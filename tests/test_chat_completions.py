@@ -122,6 +122,11 @@ def test_errors_have_openais_shape_and_a_failed_run_is_not_started_again(team, a
     assert (failed.value.code, len(api.get("runs/").json()["results"])) == ("run_failed", 1)
     with pytest.raises(openai.APIError, match="Too rude"):
         list(ask(api, name, stream=True))
+    model.hold("Slowly")
+    stream = ask(api, name, "Slowly", stream=True)
+    api.control({"id": next(stream).id.removeprefix("chatcmpl-")}, "cancel")
+    with pytest.raises(openai.APIError, match="was cancelled"):
+        list(stream)
     with pytest.raises(openai.NotFoundError) as missing:
         ask(api, "gpt-4o")
     assert (missing.value.code, missing.value.param) == ("model_not_found", "model")

@@ -28,7 +28,8 @@ def work(ended: threading.Event) -> None:
 async def _serve(ended: threading.Event) -> None:
     with_work = jobs.Poll(deliveries.webhooks_with_work())
     sending: dict[UUID, asyncio.Task[None]] = {}
-    while not ended.is_set():
+    ending = asyncio.create_task(asyncio.to_thread(ended.wait))
+    while not ending.done():
         sending = {webhook_id: task for webhook_id, task in sending.items() if not task.done()}
         try:
             for row in await database.shared.call(with_work):
@@ -39,7 +40,7 @@ async def _serve(ended: threading.Event) -> None:
             log.debug("Waiting for the database: %s", error)
         except Exception:
             log.exception("Could not look for webhooks to send")
-        await asyncio.sleep(POLL_SECONDS)
+        await asyncio.wait([ending], timeout=POLL_SECONDS)
     if sending:  # whatever is cut off is sent again when its lease ends
         await asyncio.wait(sending.values(), timeout=DRAIN_SECONDS)
 
