@@ -6,15 +6,14 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import islice
-from smtplib import SMTPException
 
 from django.conf import settings
-from django.core.mail import send_mail
 from django.db.models import QuerySet
 
 from approvals import policies
 from approvals.models import Approval, Channel, Policy
 from tenants import jobs, links, posting, vault
+from tenants.mail import send as send_mail
 from tenants.models import Member, Role
 
 CONTEXT_LINES = 10
@@ -95,7 +94,4 @@ def deliver(channel: Channel, title: str, text: str, link: str) -> str:
 
 def mail(address: str, subject: str, body: str) -> None:
     with _sparing("mail"):
-        try:
-            send_mail(f"[Tutti] {subject}", body, None, [address])
-        except (SMTPException, OSError) as error:
-            raise jobs.TryLater(f"The mail server: {error}") from None
+        send_mail(address, subject, body)

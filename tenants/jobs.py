@@ -6,7 +6,6 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime, timedelta
-from typing import Any
 
 from django.db import connection
 from django.db.models import QuerySet
@@ -15,6 +14,7 @@ from django.utils.module_loading import import_string
 
 from tenants import database, scope
 from tenants.models import Job
+from tenants.polls import Poll
 
 log = logging.getLogger(__name__)
 LEASE = timedelta(seconds=8)
@@ -31,19 +31,6 @@ class TryLater(Exception):
     """An expected failure, logged as one line."""
 
 
-class Poll:
-    """A query that is asked again and again, compiled once: compiling costs several times what running it does."""
-
-    def __init__(self, rows: QuerySet[Any, Any]) -> None:
-        with scope.everywhere():
-            self._query = rows.query.sql_with_params()
-
-    def __call__(self) -> list[tuple[Any, ...]]:
-        """The rows of every tenant, as the driver gives them."""
-        with connection.cursor() as cursor:
-            return cursor.execute(*self._query).fetchall()
-
-
 def enqueue(function: Callable[..., None], *arguments: object, at: datetime | None = None) -> None:
     """Stored in the caller's transaction. The arguments come back as JSON gives them: a UUID as a string."""
     Job.objects.create(function=f"{function.__module__}.{function.__name__}", arguments=arguments, due_at=at or Now())
@@ -54,7 +41,7 @@ def back_off(tries: int) -> timedelta:
 
 
 def work(stopping: Callable[[], bool]) -> None:
-    any_due, ended = Poll(_due().values("pk")[:1]), threading.Event()
+    any_due, ended = Poll(_due().values("tenant_id")[:1]), threading.Event()
     threads = [threading.Thread(target=import_string(path), args=(ended,)) for path in companions]
     for thread in threads:
         thread.start()

@@ -18,8 +18,12 @@ from tenants import access, audit, scope
 from tenants.access import Caller
 from tenants.errors import Conflict, NotFound
 from tenants.models import Role
+from tenants.polls import Poll
 
 EXPIRIES_A_TURN = 50
+
+_late = Approval.objects.filter(status=Approval.Status.PENDING, expires_at__lte=Now(), tenant__suspended=False)
+_overdue = Poll(_late.values_list("tenant_id", "run_id", "pk")[:EXPIRIES_A_TURN])
 
 
 def decide(caller: Caller, approval_id: UUID, ballot: Ballot) -> Approval:
@@ -69,9 +73,7 @@ def _expire(run_id: UUID, approval_id: UUID) -> None:
 
 def expire_due() -> bool:
     """Any shift may do this for any run. Says whether more may be due."""
-    overdue = Approval.objects.filter(status=Approval.Status.PENDING, expires_at__lte=Now(), tenant__suspended=False)
-    with scope.everywhere():
-        due = list(overdue.values_list("tenant_id", "run_id", "pk")[:EXPIRIES_A_TURN])
+    due = _overdue()
     for tenant_id, run_id, approval_id in due:
         with scope.tenant(tenant_id):
             _expire(run_id, approval_id)

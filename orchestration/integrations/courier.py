@@ -12,7 +12,8 @@ from uuid import UUID
 import uvloop
 
 from orchestration.integrations import deliveries, signing
-from tenants import database, jobs, scope
+from tenants import database, scope
+from tenants.polls import Poll
 
 log = logging.getLogger(__name__)
 POLL_SECONDS = 1
@@ -26,14 +27,13 @@ def work(ended: threading.Event) -> None:
 
 
 async def _serve(ended: threading.Event) -> None:
-    with_work = jobs.Poll(deliveries.webhooks_with_work())
+    with_work = Poll(deliveries.webhooks_with_work())
     sending: dict[UUID, asyncio.Task[None]] = {}
     ending = asyncio.create_task(asyncio.to_thread(ended.wait))
     while not ending.done():
         sending = {webhook_id: task for webhook_id, task in sending.items() if not task.done()}
         try:
-            for row in await database.shared.call(with_work):
-                tenant_id, webhook_id = (UUID(str(each)) for each in row)
+            for tenant_id, webhook_id in await database.shared.call(with_work):
                 if webhook_id not in sending:
                     sending[webhook_id] = asyncio.create_task(_drain(tenant_id, webhook_id, ended))
         except database.OUTAGES as error:
