@@ -65,6 +65,10 @@ class ShowsSecret(ModelAdmin):
 
     secret_advice: Any
 
+    def add_view(self, request: HttpRequest, form_url: str = "", extra_context: Any = None) -> HttpResponse:
+        one_button = {"show_save_and_continue": False, "show_save_and_add_another": False}  # each leads to the secret
+        return super().add_view(request, form_url, one_button | (extra_context or {}))
+
     def response_add(self, request: HttpRequest, obj: Any, post_url_continue: str | None = None) -> HttpResponse:
         return _show_secret(request, obj, obj.secret, getattr(obj, "secret_advice", None) or self.secret_advice)
 
@@ -169,10 +173,13 @@ class UserAdmin(OwnerAdmin, DjangoUserAdmin):
 class MemberAdmin(ScopedAdmin):
     list_display = ["user", "role", "email", "created_at"]
     list_filter = ["role"]
-    list_select_related = ["user"]
     search_fields = ["user__username"]
     fields = ["username", "role", "email"]
     readonly_fields = ["username"]
+    ordering = ["user__username"]
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Member]:
+        return super().get_queryset(request).select_related("user")  # for autocomplete too
 
     def has_add_permission(self, request: HttpRequest) -> bool:
         return False  # a list of users to pick from would show other tenants' people

@@ -45,7 +45,9 @@ class Site(UnfoldAdminSite):
 
     def login(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
         response = super().login(request, {"title": _("Sign in")})
-        if response.status_code == 302 and request.method == "POST":
+        if request.method != "POST":
+            return response
+        if response.status_code == 302:
             guesses.know_browser(response, request.user.get_username())
         if response.status_code == 200 and response.context_data["form"].has_error(NON_FIELD_ERRORS, forms.THROTTLED):
             response.status_code = 429

@@ -92,7 +92,7 @@ class JoinForm(auth.UserCreationForm):
     """The address is never filled in from the invitation, since whoever wrote that could then reset the password."""
 
     class Meta(auth.UserCreationForm.Meta):
-        fields = ["username", "email"]
+        fields = ("username", "email")
         labels = {"email": _("Email (optional)")}
         help_texts = {"email": EMAIL_ADVICE}
 

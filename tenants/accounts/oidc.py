@@ -127,11 +127,12 @@ def _redeem(client: httpx2.Client, provider: Provider, code: str, verifier: str)
         "redirect_uri": links.to("sso-return"),
     }
     if secret and "client_secret_basic" in provider.token_endpoint_auth_methods_supported:
-        client_auth = {"auth": (quote_plus(name), quote_plus(secret))}
+        auth = httpx2.BasicAuth(quote_plus(name), quote_plus(secret))
     else:
-        client_auth = {}
+        auth = None
         form |= {"client_id": name} | ({"client_secret": secret} if secret else {})
-    return _object(client.post(str(provider.token_endpoint), data=form, **client_auth)).get("id_token", "")
+    request = client.build_request("POST", str(provider.token_endpoint), data=form)
+    return _object(client.send(request, auth=auth)).get("id_token", "")
 
 
 def _verified(token: str, keys: jwt.PyJWKSet, issuer: str, nonce: str) -> Mapping[str, Any]:

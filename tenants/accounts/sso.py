@@ -75,8 +75,8 @@ def come_back(request: HttpRequest) -> HttpResponse:
 
 
 def _flow(request: HttpRequest) -> oidc.Flow:
-    flow = request.session.get(FLOW)
-    if not (flow and time.time() < flow["until"] and constant_time_compare(flow["state"], request.GET.get("state"))):
+    flow, state = request.session.get(FLOW), request.GET.get("state", "")
+    if not (flow and time.time() < flow["until"] and constant_time_compare(flow["state"], state)):
         raise Refused(_("This sign-in has expired, or was begun in another browser. Start again."))
     del request.session[FLOW]
     if not request.GET.get("code"):
