@@ -1,10 +1,15 @@
-"""What the OpenAPI document says of every route."""
+"""How the OpenAPI document is drawn from the routes."""
 
+import re
 from typing import Any
 
+from drf_spectacular.contrib.pydantic import PydanticExtension
+from drf_spectacular.drainage import error
 from drf_spectacular.openapi import AutoSchema
+from drf_spectacular.plumbing import ResolvedComponent
+from pydantic.json_schema import GenerateJsonSchema
 
-from tenants.api import Problem
+from tenants.api import Problem, StrictSerializer
 
 PROBLEMS = {"4XX": "The request was refused, and nothing was changed.", "503": "Try again shortly."}
 
@@ -15,6 +20,35 @@ class Schema(AutoSchema):
         return "results" not in getattr(serializer, "model_fields", ()) and super()._is_list_view(serializer)
 
     def _get_response_bodies(self, direction: Any = "response") -> dict[str, Any]:
-        content = {"application/json": {"schema": self.resolve_serializer(Problem, direction).ref}}  # type: ignore[arg-type]
+        problem = self.resolve_serializer(Problem, direction).ref  # type: ignore[arg-type]
+        content = {"application/json": {"schema": problem}}
         problems = {status: {"description": meaning, "content": content} for status, meaning in PROBLEMS.items()}
         return super()._get_response_bodies(direction) | problems
+
+    def _map_basic_serializer(self, serializer: Any, direction: Any) -> dict[str, Any]:
+        closed = {"additionalProperties": False} if isinstance(serializer, StrictSerializer) else {}
+        return super()._map_basic_serializer(serializer, direction) | closed
+
+
+class QualifiedNames(GenerateJsonSchema):
+    def get_defs_ref(self, core_mode_ref: Any) -> Any:
+        """`Approval.Status` is named ApprovalStatus."""
+        path, mode = core_mode_ref
+        return super().get_defs_ref((re.sub(r"(\.[A-Z]\w*)\.", r"\1", path), mode))  # type: ignore[arg-type]
+
+
+class Contracts(PydanticExtension):
+    """The library's own gives two types of the same name one description, in silence."""
+
+    priority = 1
+
+    def map_serializer(self, auto_schema: AutoSchema, direction: Any) -> dict[str, Any]:
+        schema = self.target.model_json_schema(
+            ref_template="#/components/schemas/{model}", schema_generator=QualifiedNames, mode="serialization"
+        )
+        for name, inner in schema.pop("$defs", {}).items():
+            component = ResolvedComponent(name, ResolvedComponent.SCHEMA, inner, name)
+            auto_schema.registry.register_on_missing(component)
+            if auto_schema.registry[component].schema not in (inner, None):
+                error(f"Two different types are named {name}. Rename one.")
+        return schema
