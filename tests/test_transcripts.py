@@ -71,7 +71,7 @@ def test_the_planner_and_every_failed_attempt(team, api, theirs):  # noqa: F811
     for said in "<script>these</script>", "<b>好</b>":
         assert html.escape(said) in page.text
         assert said not in page.text
-    for said in "attempt 2", "Busy", "1 model call · 10 tokens in · 5 out · $0.020000":
+    for said in "attempt 2", "Busy", "1 model call · 10 tokens in · 5 out · $0.0200":
         assert said in text_of(page)
     download = viewer.get(f"{address}request/", params={"step": "a", "attempt": 2})
     assert download.content == theirs.asked("do a")[1].raw

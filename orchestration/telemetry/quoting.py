@@ -14,8 +14,10 @@ import orjson
 from orchestration.journal.writes import StepState
 
 SHORTEST = 128  # characters in a quote
-# Where a quote may start: at a string, a line of one, or a request, and where another ends.
-_start = re.compile(r'":"|\\n(?=[^\\]{8})|\t|\x02')
+LONG = 16_000  # characters, from which a text is worth searching line by line
+# Where a quote may start: at a request, a string, a paragraph or a line, and where another ends.
+_by_paragraph = re.compile(r'\t|":"|\\n\\n|\x02')
+_by_line = re.compile(rf"{_by_paragraph.pattern}|\\n(?=[^\\]{{8}})")
 _quote = re.compile("\x01([^\x02]*)\x02")
 
 
@@ -31,7 +33,8 @@ class Quoter:
 
     def shorten(self, text: str) -> str:
         self._catch_up()
-        parts, done, at = [], 0, 0
+        parts: list[str] = []
+        done, at, starts = 0, 0, _starts(len(text))
         while self._places:
             if place := self._places.get(hash(text[at : at + SHORTEST])):
                 step, start = place
@@ -39,7 +42,7 @@ class Quoter:
                     parts += text[done:at], f"\x01{orjson.dumps([step, start, start + length]).decode()}\x02"
                     done = at = at + length
                     continue
-            if not (found := _start.search(text, at)):
+            if not (found := starts.search(text, at)):
                 break
             at = found.end()
         return "".join([*parts, text[done:]])
@@ -47,10 +50,14 @@ class Quoter:
     def _catch_up(self) -> None:
         for step, offset in self._unread.items():
             transcript = self._steps[step].transcript
-            for found in _start.finditer(transcript, offset):
+            for found in _starts(len(transcript) - offset).finditer(transcript, offset):
                 at = found.end()
                 self._places.setdefault(hash(transcript[at : at + SHORTEST]), (step, at))
         self._unread.clear()
+
+
+def _starts(length: int) -> re.Pattern[str]:
+    return _by_line if length >= LONG else _by_paragraph
 
 
 def _shared(text: str, at: int, source: str, start: int) -> int:

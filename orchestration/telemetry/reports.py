@@ -145,11 +145,11 @@ def _attempt(row: Task, notes: dict[str, Any], request: str) -> Attempt:
         reply=notes.get("heard"),
         usage=notes.get("spend"),
     )
-    if attempt.status == TaskStatus.SUCCEEDED and row.status == TaskStatus.CANCELLED:  # the cancel kept its result out
+    if attempt.status == "succeeded" and row.status == TaskStatus.CANCELLED:  # the cancel kept its result out
         attempt.status = "interrupted"
     if attempt.reply and notes.get("is_output"):
         attempt.reply.text = row.output
-    if "tool" in notes and attempt.status == TaskStatus.SUCCEEDED:
+    if "tool" in notes and attempt.status == "succeeded":
         outcome = Outcome(*orjson.loads(row.output))
         attempt.tool = ToolCall(name=notes["tool"], arguments=outcome.arguments, ok=outcome.ok, result=outcome.said)
     elif "tool" in notes:

@@ -9,6 +9,7 @@ from opentelemetry.trace import SpanKind
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from orchestration.integrations import routes
 from orchestration.telemetry import exporting
 
 UNTRACED = ("/health/", "/metrics", "/static/")
@@ -59,4 +60,4 @@ def _route(path: str) -> str:
     try:
         return f"/{resolve(path).route}"
     except Resolver404:
-        return ""
+        return path if any(path == known for _, known in routes.ROUTES) else ""
