@@ -1,7 +1,8 @@
 """A project held in memory, and the rule for the paths in it."""
 
+import difflib
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import PurePosixPath
@@ -71,6 +72,8 @@ class Project:
     acceptance: the tester's, with any fixtures. They run in a process of their own, and each must pass and assert.
     existing: what a person supplied. Its fixtures are used, and its tests may skip.
     services: throwaway servers, which the code finds through REDIS_URL and DATABASE_URL.
+    set_aside: existing files that are not compiled, checked or run as tests, unless the developer changes them.
+    failing: existing tests, by name, whose failure does not count.
 
     Every path is checked, so make a project of thousands of files in a thread.
     """
@@ -79,6 +82,8 @@ class Project:
     acceptance: Files = field(default_factory=dict)
     existing: Files = field(default_factory=dict)
     services: Sequence[Service] = ()
+    set_aside: Collection[str] = ()
+    failing: Collection[str] = ()
     files: dict[str, bytes] = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
@@ -90,3 +95,17 @@ class Project:
         """The developer's files that are not mere copies of the tester's or of what existed."""
         others = {**self.existing, **self.acceptance}
         return sorted(path for path, content in self.code.items() if others.get(path) != content)
+
+    @cached_property
+    def touched(self) -> dict[str, list[int]] | None:
+        """The lines that a change to existing code wrote, by file. None if this is no such change, and all count."""
+        if not (self.existing and (self.code or self.acceptance)):
+            return None
+        paths = *self.changed, *self.acceptance
+        before = clean_files({path: self.existing.get(path, b"") for path in paths})
+        return {path: _new_lines(before[path], self.files[path]) for path in paths}
+
+
+def _new_lines(old: bytes, new: bytes) -> list[int]:
+    steps = difflib.SequenceMatcher(None, old.splitlines(), new.splitlines()).get_opcodes()
+    return [line + 1 for tag, _, _, start, end in steps if tag != "equal" for line in range(start, end)]

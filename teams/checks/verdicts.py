@@ -61,6 +61,7 @@ def _report(found: list[Problem], cases: list[Case], coverage: float, log: str) 
 
 
 def _shortcomings(project: Project, cases: list[Case], only_stubs: bool) -> Iterator[Problem]:
+    cases = [case for case in cases if case.outcome != "failed" or case.name not in project.failing]
     # The developer's own tests can fail a delivery, but cannot prove one.
     deciding = [case for case in cases if case.acceptance or not project.acceptance]
     passed = [case for case in deciding if case.outcome == "passed"]

@@ -28,6 +28,13 @@ def given(name: str) -> Any:
     return order()["given"][name]
 
 
+def touched(path: str, line: int | None = None) -> bool:
+    """In a change to existing code, only what it wrote is judged."""
+    if (lines := order()["given"].get("touched")) is None:
+        return True
+    return path in lines and (line is None or line in lines[path])
+
+
 @cache
 def descriptor() -> int:
     return int(os.environ.pop("TUTTI_CHANNEL"))

@@ -75,17 +75,18 @@ class Build:
         self._compile("main", channel.given("code"), self.main_libraries.values())
 
     def suites(self) -> dict[str, list[str]]:
-        """The files of each suite by its folder. The acceptance tests are compiled with no test of the developer's."""
-        tests, suites = channel.given("tests"), {}
+        """The files of each suite by its folder. The others' tests are compiled with no test of the developer's."""
+        tests, classpath = channel.given("tests"), [OUT / "main", *self.test_path]
+        own = [path for path in tests if path in channel.given("changed")]
         acceptance = [path for path in tests if path in channel.given("acceptance")]
-        if acceptance:
-            trusted = [path for path in tests if path in acceptance or path not in channel.given("changed")]
-            self._compile("acceptance", trusted, [OUT / "main", *self.test_path])
-            suites["acceptance"] = acceptance
-        if others := [path for path in tests if path not in acceptance]:
-            self._compile("tests", tests, [OUT / "main", *self.test_path])
-            suites["tests"] = others
-        return suites
+        trusted = [path for path in tests if path not in own]
+        self._compile("existing", trusted, classpath)
+        shutil.copytree(OUT / "existing", OUT / "acceptance")
+        if own:
+            self._compile("tests", tests, classpath)
+        existing = [path for path in trusted if path not in acceptance]
+        suites = {"acceptance": acceptance, "existing": existing, "tests": own}
+        return {folder: files for folder, files in suites.items() if files}
 
     def unfinished(self) -> None:
         """With files still to come, only syntax and missing libraries can be judged."""

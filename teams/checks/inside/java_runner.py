@@ -48,7 +48,8 @@ def start() -> None:
     if not channel.given("command"):
         build.runner()
         _load(build)
-        channel.say("start", {"ok": True, "reason": "Every class loads."})
+        which = "class" if channel.given("touched") is None else "changed class"
+        channel.say("start", {"ok": True, "reason": f"Every {which} loads."})
         return
     environment = {
         "CLASSPATH": java_build.joined([*java_build.MAIN, *build.main_libraries.values()]),
@@ -65,7 +66,8 @@ def _loaded_the_code() -> bool:
 def _load(build: Build) -> None:
     for kind, value in Machine(build).ask("load", seconds=LOAD_SECONDS):
         if kind == "error":
-            channel.problem("import_error", value["message"], _file(channel.given("code"), value["source"]))
+            if channel.touched(path := _file(channel.given("code"), value["source"])):
+                channel.problem("import_error", value["message"], path)
         elif kind != "finished":
             channel.problem("exited", "Loading the classes ends the process, or never finishes.")
 

@@ -21,6 +21,7 @@ Kind = TypeVar("Kind", bound=Mutant)
 
 def try_sample(mutants: Sequence[Kind], reached: Callable[[Kind], bool], killed: Callable[[Kind], bool]) -> None:
     """The order is that of a hash, so a run that a limit cuts short is still a fair sample."""
+    mutants = [each for each in mutants if channel.touched(each.file, each.line)]
     channel.say("possible", len(mutants))
     shuffled = sorted(mutants, key=lambda each: hashlib.sha256(f"{each.file} {each.number}".encode()).digest())
     for mutant in shuffled[: channel.given("most")]:

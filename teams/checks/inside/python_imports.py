@@ -52,13 +52,13 @@ def interference() -> Iterator[tuple[str, str, int | None]]:
     for path in sources():
         module = PurePosixPath(path.removesuffix("/__init__.py").removesuffix(".py"))
         if str(module.parent) in {".", "src", *beside_tests} and module.name != "__main__":
-            if module.name in RUNNER | {"unittest"} or (path in changed and module.name in installed()):
+            if module.name in RUNNER | {"unittest"} or (path in channel.given("added") and module.name in installed()):
                 yield f"This would be imported in place of the real {module.name}. Rename it.", path, None
             elif path in changed and f"{module}.py" in channel.given("acceptance"):
                 yield f"This would be imported in place of the tests' {module}.py. Rename it.", path, None
         if path in changed - tests:
             for name, line in python_source.imports(path):
-                if _top(name) in RUNNER:
+                if _top(name) in RUNNER and channel.touched(path, line):
                     yield f"The code imports {name}, which belongs to the test runner.", path, line
 
 

@@ -10,6 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from fnmatch import fnmatch
 from functools import partial
+from itertools import groupby
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -59,7 +60,7 @@ def pins() -> None:
 def check() -> None:
     if _sound() and _imports_resolve():
         # A test file is only read while the code that it imports is still to come.
-        _load(channel.given("code") + ([] if channel.given("planned") else _test_files()))
+        _load(_touched(channel.given("code") + ([] if channel.given("planned") else _test_files())))
 
 
 def start() -> None:
@@ -68,8 +69,9 @@ def start() -> None:
     elif channel.given("command"):
         starting.service(SEARCH_PATH | {"TUTTI_NOTE_CODE": "1"}, python_hooks.RAN_THE_CODE.exists)
     elif _sound():
-        _load(channel.given("code"))
-        channel.say("start", {"ok": True, "reason": "Every module imports."})
+        _load(modules := _touched(channel.given("code")))
+        which = "module" if modules == channel.given("code") else "changed module"
+        channel.say("start", {"ok": True, "reason": f"Every {which} imports."})
 
 
 def run_tests() -> None:
@@ -100,10 +102,14 @@ def mutate() -> None:
         channel.say("note", "The tests passed once and then failed on the same code.")
         return
     mutating.try_sample(
-        [mutant for path in channel.given("code") for mutant in python_mutants.of(path)],
+        [mutant for path in _touched(channel.given("code")) for mutant in python_mutants.of(path)],
         reached=lambda mutant: any(trial.reaches(mutant) for trial in trials),
         killed=lambda mutant: any(trial.kills(mutant) for trial in trials),
     )
+
+
+def _touched(paths: list[str]) -> list[str]:
+    return [path for path in paths if channel.touched(path)]
 
 
 def _parses() -> bool:
@@ -135,6 +141,7 @@ def _imports_resolve() -> bool:
         for path in channel.given("changed") + channel.given("acceptance")
         if path in python_imports.sources()
         for name, line in python_source.imports(path, optional=False)
+        if channel.touched(path, line)
     ]
     return not any(absent)
 
@@ -181,12 +188,13 @@ def _test_files() -> list[str]:
 
 
 def _run_suites() -> list[Suite]:
-    """The acceptance tests run apart, where the developer's tests cannot patch anything for them."""
+    """The acceptance tests and the existing ones run apart, where the developer's cannot patch anything for them."""
     python_session.warm_up()
     python_imports.preload()
     python_coverage.prepare()
     acceptance = [path for path in _test_files() if path in channel.given("acceptance")]
-    suites = [Suite(files) for files in (acceptance, sorted(set(_test_files()) - set(acceptance))) if files]
+    own = [path for path in _test_files() if path in channel.given("changed")]
+    suites = [Suite(files) for files in (acceptance, sorted(set(_test_files()) - {*acceptance, *own}), own) if files]
     for suite in suites:
         _run_suite(suite)
     return suites
@@ -225,8 +233,8 @@ def _run_suite(suite: Suite) -> None:
 
 def _accounted_for(suite: Suite, expected: set[str], status: int | None) -> bool:
     failed = [case for case in suite.cases if case["outcome"] == "failed"]
-    absent = {name: case["file"] for case in failed if (name := python_imports.not_found(case["message"]))}
-    if any([python_imports.report_absent(name, file) for name, file in absent.items()]):  # noqa: C419 - report all
+    absent = {(name, case["file"]) for case in failed if (name := python_imports.not_found(case["message"]))}
+    if any([python_imports.report_absent(name, file) for name, file in sorted(absent)]):  # noqa: C419 - report all
         return False
     if unloaded := [case for case in failed if not case["function"]]:
         for case in unloaded:
@@ -239,6 +247,7 @@ def _accounted_for(suite: Suite, expected: set[str], status: int | None) -> bool
         return False
     reported = {name for case in suite.cases for name in (case["name"], case["name"].partition("[")[0])}
     wholly = tuple(case["name"] for case in suite.cases if not case["function"])
-    if left_out := sorted(name for name in expected - reported if not name.startswith(wholly)):
-        channel.problem("tampered", f"These tests were kept from running: {', '.join(left_out[:8])}.")
+    left_out = sorted(name for name in expected - reported if not name.startswith(wholly))
+    for file, names in groupby(left_out, lambda name: name.partition("::")[0]):
+        channel.problem("tampered", f"These tests were kept from running: {', '.join(list(names)[:8])}.", file)
     return not left_out

@@ -28,6 +28,9 @@ class Stack(Protocol):
     def is_source(self, path: str) -> bool:
         """Whether a file is written in this stack's language."""
 
+    def outline(self, text: str) -> list[str]:
+        """The public names that a source file defines, in order. A member's starts with a dot. It need not parse."""
+
     async def health(self) -> None:
         """Raises `sandbox.Broken`, saying how to mend it, unless this stack's tools work in the sandbox."""
 
@@ -45,7 +48,7 @@ class Stack(Protocol):
         """Run every test, and judge whether that proves anything."""
 
     async def mutate(self, project: Project, most: int = 60, limits: Limits | None = None) -> Mutation:
-        """Try up to `most` small changes to the code of a passing project. The same code gives the same sample."""
+        """Try up to `most` small changes to the touched code of a passing project. The sample is always the same."""
 
     async def start(self, project: Project, command: str = "", path: str = "/") -> Start:
         """See that a shell command starts the project's code as a service that answers a GET of `path` below 500.

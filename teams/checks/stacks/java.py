@@ -1,17 +1,14 @@
 """Java 17 in Maven's layout, with JUnit 5 and JaCoCo. `stacks.Stack` says what each function does."""
 
 import os
-from asyncio import to_thread
-from collections.abc import Sequence
+import re
 from fnmatch import fnmatch
 from pathlib import Path
-from typing import Any
 from xml.etree import ElementTree
 
 from teams.checks import verdicts
 from teams.checks.projects import Project
-from teams.checks.reports import Mutation, Problem, Report, Start
-from teams.checks.sandbox import Broken, Limits, Result
+from teams.checks.sandbox import Broken
 from teams.checks.stacks import runners
 
 NAME = "java"
@@ -21,6 +18,10 @@ LAYOUT = (
 )
 PINS_FILE = "dependencies.xml"
 STEERING = ["*junit-platform.properties", "*META-INF/services/org.junit.*", "*/org/junit/*", "*.class", "*.jar"]
+DEFINITION = re.compile(
+    r"(?m)^[ \t]{0,8}(?:(?:[a-z]+ ){0,3}(?:class|interface|enum|record) ([A-Z]\w*)"
+    r"|(?:public|protected) [^=(\n]{0,200}[ \t]([a-z]\w*) ?\()"
+)
 
 
 def is_test(path: str) -> bool:
@@ -33,54 +34,16 @@ def is_source(path: str) -> bool:
     return name.endswith(".java") and "-" not in name and not name.startswith(".")
 
 
-async def health() -> None:
-    if found := verdicts.problems(await _call("health", Project())):
-        raise Broken(f"Java does not work in the sandbox. {found[0]}")
+def outline(text: str) -> list[str]:
+    return list(dict.fromkeys(type or f".{method}" for type, method in DEFINITION.findall(text)))
 
 
-async def offered() -> dict[str, str]:
-    return dict((await _call("offered", Project())).said("package"))
+def _is_built(path: str) -> bool:
+    return path.startswith(("src/main/java/", "src/test/java/"))
 
 
-async def check(project: Project, planned: Sequence[str] = ()) -> list[Problem]:
-    missing = [path for path in planned if path not in project.files]
-    return await to_thread(_forbidden, project) or verdicts.problems(await _call("check", project, planned=missing))
-
-
-async def run_tests(project: Project, limits: Limits | None = None) -> Report:
-    if found := await to_thread(lambda: _forbidden(project) or runners.absent(*_split(project), LAYOUT)):
-        return verdicts.refusal(found)
-    return verdicts.report(project, await _call("run_tests", project, limits))
-
-
-async def mutate(project: Project, most: int = 60, limits: Limits | None = None) -> Mutation:
-    return verdicts.mutation(await _call("mutate", project, limits or runners.MUTATION_LIMITS, most=most))
-
-
-async def start(project: Project, command: str = "", path: str = "/") -> Start:
-    return verdicts.start(await _call("start", project, command=command, path=path))
-
-
-async def pins(project: Project) -> str:
-    dependencies = ElementTree.Element("dependencies")
-    for name, version in (await _call("pins", project)).said("package"):
-        dependency = ElementTree.SubElement(dependencies, "dependency")
-        for tag, text in zip(("groupId", "artifactId", "version"), (*name.split(":"), version), strict=True):
-            ElementTree.SubElement(dependency, tag).text = text
-    ElementTree.indent(dependencies)
-    return ElementTree.tostring(dependencies, encoding="unicode") + "\n"
-
-
-def _forbidden(project: Project) -> list[Problem]:
-    return runners.forbidden(project, is_test, lambda path: any(fnmatch(path, pattern) for pattern in STEERING))
-
-
-def _split(project: Project) -> tuple[list[str], list[str]]:
-    code, tests = runners.split(project, is_source, is_test)
-    return (
-        [path for path in code if path.startswith("src/main/java/")],
-        [path for path in tests if path.startswith("src/test/java/")],
-    )
+def _steers_tests(path: str) -> bool:
+    return any(fnmatch(path, pattern) for pattern in STEERING)
 
 
 def mounts() -> dict[str, Path]:
@@ -91,6 +54,20 @@ def mounts() -> dict[str, Path]:
     return {"/opt/maven": folder}
 
 
-async def _call(action: str, project: Project, limits: Limits | None = None, **given: Any) -> Result:
-    code, tests = await to_thread(_split, project)
-    return await runners.call("java_runner", action, project, limits, mounts(), code=code, tests=tests, **given)
+runner = runners.Runner("java_runner", LAYOUT, is_test, is_source, _is_built, _steers_tests, mounts)
+offered, check, run_tests, mutate, start = runner.offered, runner.check, runner.run_tests, runner.mutate, runner.start
+
+
+async def health() -> None:
+    if found := verdicts.problems(await runner.call("health", Project())):
+        raise Broken(f"Java does not work in the sandbox. {found[0]}")
+
+
+async def pins(project: Project) -> str:
+    dependencies = ElementTree.Element("dependencies")
+    for name, version in (await runner.call("pins", project)).said("package"):
+        dependency = ElementTree.SubElement(dependencies, "dependency")
+        for tag, text in zip(("groupId", "artifactId", "version"), (*name.split(":"), version), strict=True):
+            ElementTree.SubElement(dependency, tag).text = text
+    ElementTree.indent(dependencies)
+    return ElementTree.tostring(dependencies, encoding="unicode") + "\n"
