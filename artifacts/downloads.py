@@ -22,6 +22,7 @@ def response(version: Version, path: str | None = None) -> HttpResponse:
     """The whole version, or one file of a tree."""
     if path is None:
         suffix, media_type = TYPES[version.format]
+        suffix = "patch" if version.format == Format.TEXT and version.kind.endswith("patch") else suffix
         name = f"{slugify(version.project.name)[:50]}-{version.kind}-{version.number}.{suffix}".lstrip("-")
         return _attachment(version.read(), name, media_type)
     files = version.read_files() if version.format == Format.TREE else {}

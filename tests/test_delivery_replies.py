@@ -1,6 +1,7 @@
 """Reading files, criteria and plans out of what models write."""
 
 import json
+from types import SimpleNamespace
 
 import pytest
 from pydantic import ValidationError
@@ -10,6 +11,7 @@ from teams.delivery.builds import criteria_named
 from teams.delivery.designs import Plan
 from teams.delivery.specs import Specification
 from teams.process import fences
+from teams.process.codebases import Codebase
 from tests.support.delivery import plan, spec
 
 pytestmark = pytest.mark.once
@@ -60,5 +62,6 @@ def test_ids_are_tidied_and_must_differ():
 def test_a_plan_is_mended_where_its_meaning_is_clear():
     paths = "`shop.py`", "README.md", "requirements.txt", "tests/test_more.py", "tests/test_acceptance.py"
     files = [{"path": path, "component": "", "interface": ""} for path in paths]
-    read = Plan.model_validate(json.loads(plan(files=files)), context=stacks.get("python"))
+    team = SimpleNamespace(stack=stacks.get("python"), codebase=Codebase())
+    read = Plan.model_validate(json.loads(plan(files=files)), context=team)
     assert read.paths == ["shop.py", "tests/test_unit.py", "tests/test_more.py"]

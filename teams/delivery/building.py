@@ -11,5 +11,6 @@ from teams.process.team import Team
 async def code_and_tests(team: Team, basis: Basis, replaces: Build | None = None, reason: str = "") -> Build:
     both: list[Any] = await team.together(developer.write(team, basis, reason), tester.write(team, basis))
     code, tests = both
-    changes = (*replaces.changes, TestChange(replaces.tests, tests, reason)) if replaces else ()
-    return Build(basis, code, tests, changes)
+    if not replaces:
+        return Build(basis, code, tests)
+    return Build(basis, code, tests, (*replaces.changes, TestChange(replaces.tests, tests, reason)), replaces.outdated)

@@ -1,12 +1,15 @@
 """Code and its acceptance tests."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Self
 
 from artifacts.contents import Content
-from teams.checks.projects import Project
+from teams.checks.projects import Files, Project, Service
 from teams.delivery.designs import Basis
-from teams.process import fences
+from teams.process import edits, fences
+from teams.process.codebases import Codebase
 from teams.process.outputs import Made, Output
 
 # test_ac3_sold_out, ac3SoldOut or testAc3SoldOut, but not test_hmac256
@@ -19,9 +22,19 @@ def criteria_named(text: str) -> set[str]:
 
 class Tree(Output):
     files: dict[str, str] = {}
+    encodings: dict[str, str] = {}  # of the files that are not in UTF-8
+
+    @classmethod
+    def of(cls, files: Mapping[str, bytes], **fields: Any) -> Self:
+        read = {path: edits.decode(data) for path, data in files.items()}
+        encodings = {path: encoding for path, (_, encoding) in read.items() if encoding != "utf-8"}
+        return cls(files={path: text for path, (text, _) in read.items()}, encodings=encodings, **fields)
+
+    def encoded(self) -> dict[str, bytes]:
+        return {path: text.encode(self.encodings.get(path, "utf-8")) for path, text in self.files.items()}
 
     def content(self) -> Content:
-        return Content.tree({path: text.encode() for path, text in self.files.items()})
+        return Content.tree(self.encoded())
 
     def fenced(self) -> str:
         return fences.show(self.files)
@@ -31,13 +44,38 @@ class Tree(Output):
 
 
 class Code(Tree):
+    """In a project with uploaded code, only the files that differ from it."""
+
     kind = "code"
+
+    deleted: list[str] = []
+
+    def over(self, source: Mapping[str, bytes]) -> dict[str, bytes]:
+        return self._kept(source) | self.encoded()
+
+    def project(self, codebase: Codebase, acceptance: Files | None = None, services: Sequence[Service] = ()) -> Project:
+        """Blocks."""
+        existing, before = self._kept(codebase.files), codebase.baseline
+        return Project(self.encoded(), acceptance or {}, existing, services, before.set_aside, before.failing)
+
+    def _kept(self, source: Mapping[str, bytes]) -> dict[str, bytes]:
+        return {path: data for path, data in source.items() if path not in self.deleted}
 
 
 class Tests(Tree):
     kind = "tests"
 
     untestable: dict[str, str] = {}  # the tester's reason, by criterion
+
+    def of_criterion(self, id: str) -> list[str]:
+        """Its tests, roughly: each paragraph that names it, and those that follow until one names another."""
+        found = []
+        for _, text in sorted(self.files.items()):
+            owners: set[str] = set()
+            for paragraph in re.split(r"\n\s*\n", text):
+                if id in (owners := criteria_named(paragraph) or owners):
+                    found.append(paragraph.strip())
+        return found
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,9 +91,13 @@ class Build:
     code: Made[Code]
     tests: Made[Tests]
     changes: tuple[TestChange, ...] = ()  # since the tests first met the code
+    outdated: Mapping[str, list[str]] = field(default_factory=dict)  # the tests of each criterion, before it changed
 
-    def project(self) -> Project:
-        return Project(self.code.value.files, self.tests.value.files, services=self.basis.plan.services)
+    def project(self, codebase: Codebase) -> Project:
+        return self.code.value.project(codebase, self.tests.value.files, self.basis.plan.services)
+
+    def over(self, source: Mapping[str, bytes]) -> dict[str, bytes]:
+        return self.code.value.over(source) | self.tests.value.encoded()
 
     def same_as(self, other: "Build") -> bool:
         mine, theirs = ((each.code.value, each.tests.value, each.basis.plan) for each in (self, other))

@@ -12,6 +12,7 @@ from teams.delivery.evidence import Proof, TestReport
 from teams.delivery.specs import Words
 from teams.process.outputs import Made, Output
 from teams.process.team import Team
+from teams.process.work import Work
 
 Place = Literal["implementation", "architecture", "test", "specification"]
 VERDICT = {
@@ -45,16 +46,14 @@ class Cause:
 
 async def of_failure(team: Team, build: Build, report: Made[TestReport], history: list[Made[TestReport]]) -> Cause:
     failures = report.value.failures()
-    prompt = briefs.prompt(team, "diagnose", basis=build.basis, build=build, history=history, failures=failures)
-    return await _diagnose(team, build, prompt, report, failures)
+    return await _diagnose(team, build, report, failures, history=history)
 
 
 async def of_rejection(team: Team, proof: Proof, decision: Decision) -> Cause:
     build = proof.build
     if not decision.comment.strip():
         return await from_a_person(team, build, f"{decision.refusal} No reason was given.", "", proof.report)
-    prompt = briefs.prompt(team, "diagnose", basis=build.basis, build=build, rejection=decision.refusal)
-    cause = await _diagnose(team, build, prompt, proof.report, "")
+    cause = await _diagnose(team, build, proof.report, "", rejection=decision.refusal)
     return replace(cause, reason=f"{decision.refusal}\n\n{cause.reason}")
 
 
@@ -85,10 +84,16 @@ async def remedy(team: Team, build: Build, cause: Cause) -> Build:
     return await building.code_and_tests(team, basis, build, cause.reason)
 
 
-async def _diagnose(team: Team, build: Build, prompt: str, report: Made[TestReport], failures: str) -> Cause:
+async def _diagnose(team: Team, build: Build, report: Made[TestReport], failures: str, **told: Any) -> Cause:
+    async def body(work: Work) -> Diagnosis:
+        task = f"Find the cause of this:\n\n{failures or told['rejection']}"
+        seen = await briefs.read_code(team, work, "cause", task, build.basis, build.code.value)
+        prompt = briefs.prompt(team, "diagnose", basis=build.basis, build=build, failures=failures, **seen, **told)
+        return await work.ask("cause", prompt, Diagnosis)
+
     diagnosis = await team.make(
         Diagnosis,
-        lambda work: work.ask("cause", prompt, Diagnosis),
+        body,
         "Find the cause",
         "fixing",
         briefs.ARCHITECT,

@@ -8,6 +8,7 @@ from teams.checks import conformance, reports
 from teams.delivery.builds import Build, criteria_named
 from teams.delivery.evidence import Bug, CriterionResult, Review, TestReport
 from teams.delivery.specs import Criterion
+from teams.process.codebases import Baseline
 from teams.process.outputs import Made
 from teams.process.team import Team
 from teams.process.work import Work
@@ -17,7 +18,8 @@ async def review(team: Team, build: Build) -> Made[Review]:
     def parse() -> Review:
         design = build.basis.design.value
         layout = design.plan.layout if design.components else None
-        findings = conformance.review(design.parsed(), build.code.value.files, layout)
+        project = build.code.value.project(team.codebase)
+        findings = conformance.review(design.parsed(), project.files, layout, project.touched)
         violations = conformance.violations(findings, team.rules.send_back_at)
         return Review(violations=violations, notes=[each for each in findings if each not in violations])
 
@@ -29,10 +31,11 @@ async def review(team: Team, build: Build) -> Made[Review]:
 
 async def run_tests(team: Team, build: Build) -> Made[TestReport]:
     async def body(work: Work) -> TestReport:
-        project, plan = await asyncio.to_thread(build.project), build.basis.plan
-        run = await work.sandboxed(partial(team.stack.run_tests, project))
+        project, plan = await asyncio.to_thread(build.project, team.codebase), build.basis.plan
+        baseline = team.codebase.baseline
+        run = await work.sandboxed(partial(team.stack.run_tests, project, baseline.limits))
         criteria = [_result(each, build, run) for each in build.basis.spec.value.criteria]
-        bugs, start = list(_bugs(build, run, criteria)), None
+        bugs, start = list(_bugs(build, baseline, run, criteria)), None
         if not bugs:
             start = await work.sandboxed(partial(team.stack.start, project, plan.start_command, plan.health_path))
             if not start.ok:
@@ -52,17 +55,21 @@ def _result(criterion: Criterion, build: Build, run: reports.Report) -> Criterio
     # A test that runs none of the code proves nothing about it.
     if any(case.outcome == "passed" and case.asserts and case.touches_code for case in cases):
         return found(result="passed")
-    return found(result="untestable" if criterion.id in build.tests.value.untestable else "not run")
+    excuse = build.tests.value.untestable.get(criterion.id, "")
+    return found(result="untestable" if excuse else "not run", excuse=excuse)
 
 
-def _bugs(build: Build, run: reports.Report, criteria: list[CriterionResult]) -> Iterator[Bug]:
+def _bugs(build: Build, baseline: Baseline, run: reports.Report, criteria: list[CriterionResult]) -> Iterator[Bug]:
     for problem in run.problems:
         if problem.cause != "tests_failed":
             yield Bug(cause=problem.cause, text=str(problem), in_tests=problem.file in build.tests.value.files)
     for case in run.tests:
-        if case.outcome == "failed" and case.function:
+        if case.outcome == "failed" and case.function and case.name not in baseline.failing:
             broken = [each.id for each in criteria if case.name in each.tests]
             yield Bug(cause="tests_failed", text=f"{case.name} failed.", detail=case.message, criteria=broken)
+    if run.ok and (lost := baseline.lost(run)):
+        text = f"Tests of the project passed before the change, and now are skipped or gone: {', '.join(lost[:10])}."
+        yield Bug(cause="regression", text=text)
     if run.ok and (untested := [each.id for each in criteria if each.result == "not run"]):
         text = f"No test that runs the code and checks something is named after {', '.join(untested)}."
         yield Bug(cause="untested", text=text, criteria=untested)

@@ -10,8 +10,8 @@ from typing import Any
 from agents.runtime import Question
 from teams.checks import sandbox
 from teams.checks.conformance import names
-from teams.checks.projects import Project
 from teams.delivery import briefs, specifying
+from teams.delivery.builds import Code
 from teams.delivery.designs import Basis, Design, Plan
 from teams.delivery.specs import Specification
 from teams.process import documents, fences
@@ -85,12 +85,14 @@ async def _direction(team: Team, spec: Made[Specification], blocked: list[Made[D
 
 
 async def _design(team: Team, spec: Specification, earlier: Design | None, objections: list[str], work: Work) -> Design:
-    brief = partial(briefs.prompt, team, spec=spec, earlier=earlier, objections=objections)
+    task = "\n\n".join(["Plan which files must change, and how.", *objections])
+    reading = await briefs.read(team, work, "plan", team.codebase.latest, task=task, spec=spec, design=earlier)
+    brief = partial(briefs.prompt, team, spec=spec, earlier=earlier, objections=objections, reading=reading)
     words = re.findall(r"[\w./-]+", team.run.row.input[: specifying.SEARCHED], re.ASCII)
     named = [word for word in dict.fromkeys(each.rstrip(".") for each in words) if team.stack.is_source(word)]
     complaints: list[str] = []
     for number in count(1):
-        plan = await work.ask(f"plan/{number}", brief("plan", named=named, complaints=complaints), Plan, team.stack)
+        plan = await work.ask(f"plan/{number}", brief("plan", named=named, complaints=complaints), Plan, team)
         if plan.verdict == "blocked":
             return Design(plan=plan)
         if not (complaints := await work.check(f"plan/{number}", partial(_plan_faults, team, spec, plan), number)):
@@ -115,7 +117,8 @@ async def _plan_faults(team: Team, spec: Specification, plan: Plan) -> list[str]
         except sandbox.Broken as fault:
             await sandbox.health()
             return [f"The sandbox cannot offer these services. Do without them, or say blocked. {fault}"]
-    problems = await team.stack.check(Project(code=dict.fromkeys(plan.paths, "")))
+    blank = Code(files={path: "" for path in plan.paths if path not in team.codebase.files})
+    problems = await team.stack.check(await asyncio.to_thread(blank.project, team.codebase))
     return [str(problem) for problem in problems if problem.cause == "tampered"]
 
 

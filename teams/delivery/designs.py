@@ -9,18 +9,27 @@ from pydantic import AfterValidator, Field, JsonValue, ValidationInfo, WithJsonS
 from artifacts import trees
 from artifacts.contents import Content
 from teams.checks import design
-from teams.checks.projects import Service, clean_files, clean_path
-from teams.checks.stacks import Stack
+from teams.checks.projects import Service, clean_path
 from teams.delivery.specs import Specification, Words
 from teams.process import documents, fences
 from teams.process.outputs import Form, Made, Output, Told
+from teams.process.team import Team
 from tenants.errors import Refused
 
-README, SPECIFICATION, ARCHITECTURE = "README.md", "docs/specification.md", "docs/architecture.md"
+BESIDE_UPLOADED = "tutti-delivery/"  # so that the project's own README and pins stay as they are
 
 
-def added_by_packaging(stack: Stack) -> set[str]:
-    return {README, SPECIFICATION, ARCHITECTURE, stack.PINS_FILE}
+def added_by_packaging(team: Team) -> dict[str, str]:
+    """The path of each file, by what it is."""
+    paths = {
+        "readme": "README.md",
+        "specification": "docs/specification.md",
+        "architecture": "docs/architecture.md",
+        "pins": team.stack.PINS_FILE,
+    }
+    if not team.codebase.files:
+        return paths
+    return {name: BESIDE_UPLOADED + path for name, path in (paths | {"patch": "changes.patch"}).items()}
 
 
 def _safe(name: str) -> str:
@@ -68,25 +77,28 @@ class Plan(Form):
         if self.verdict == "blocked":
             if not (self.blockers and self.alternatives):
                 raise ValueError("A blocked verdict needs blockers and alternatives")
-        elif stack := info.context:  # given for a model's reply, and not for a stored plan
-            self._fit(stack)
+        elif team := info.context:  # given for a model's reply, and not for a stored plan
+            self._fit(team)
         return self
 
-    def _fit(self, stack: Stack) -> None:
+    def _fit(self, team: Team) -> None:
         """Mend what has one clear meaning, and refuse the rest."""
+        stack, source, reserved = team.stack, team.codebase.files, added_by_packaging(team).values()
         self.acceptance_tests = _safe(self.acceptance_tests)
-        files = {file.path: file for file in self.files if file.path not in added_by_packaging(stack)}
+        files = {file.path: file for file in self.files if file.path not in reserved}
         tests = dict.fromkeys([*self.unit_tests, *filter(stack.is_test, files)])
         self.files = [file for file in files.values() if not stack.is_test(file.path)]
         self.unit_tests = [path for path in tests if path != self.acceptance_tests]
-        if not any(stack.is_source(file.path) for file in self.files):
+        if not any(source or stack.is_source(file.path) for file in self.files):
             raise ValueError(f"`files` lists no source file. {stack.LAYOUT}")
         if astray := [path for path in (*self.unit_tests, self.acceptance_tests) if not stack.is_test(path)]:
             raise ValueError(f"{astray[0]!r} is not the path of a test file. {stack.LAYOUT}")
+        if taken := [path for path in (*self.unit_tests, self.acceptance_tests) if path in source]:
+            raise ValueError(f"{taken[0]!r} is a test of the project's own, which stays as it is. Name a new file")
         if not self.unit_tests:
             raise ValueError("`unit_tests` needs the path of a test file other than `acceptance_tests`")
         try:
-            clean_files(dict.fromkeys([*self.paths, self.acceptance_tests, *added_by_packaging(stack)], ""))
+            trees.check_paths({*source, *self.paths, self.acceptance_tests, *reserved})
         except Refused as refusal:
             raise ValueError(str(refusal)) from None
 

@@ -37,6 +37,7 @@ class CriterionResult(BaseModel):
     text: str
     result: Literal["passed", "failed", "not run", "untestable"]
     tests: list[str]
+    excuse: str = ""  # why the tester calls it untestable
 
     @property
     def cells(self) -> list[str]:
@@ -45,7 +46,7 @@ class CriterionResult(BaseModel):
 
 
 class Bug(BaseModel):
-    cause: reports.Cause | Literal["start", "untested"]
+    cause: reports.Cause | Literal["start", "untested", "regression"]
     text: str
     detail: str = ""
     criteria: list[str] = []
@@ -123,6 +124,16 @@ class MutationReport(Output):
 
     def summary(self) -> str:
         return f"{self.headline()}\n\n{self.survivors()}".strip()
+
+
+class Waivers(Output):
+    kind = "waivers"
+
+    by: str
+    reasons: list[tuple[str, str]]  # each shortfall, and why it was accepted
+
+    def summary(self) -> str:
+        return f"{self.by} waived {len(self.reasons)} shortfall(s)."
 
 
 @dataclass(frozen=True, slots=True)

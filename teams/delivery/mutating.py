@@ -53,7 +53,11 @@ async def record_debt(team: Team, proof: Proof) -> str:
 
 async def _check(team: Team, build: Build) -> Made[MutationReport]:
     async def body(work: Work) -> MutationReport:
-        result = await work.sandboxed(partial(team.stack.mutate, await asyncio.to_thread(build.project)))
+        # Only tests that pass can tell a mutant from the code.
+        before = team.codebase.baseline
+        passing = before.model_copy(update={"set_aside": before.set_aside | dict.fromkeys(before.failing.values(), "")})
+        project = await asyncio.to_thread(build.project, replace(team.codebase, baseline=passing))
+        result = await work.sandboxed(partial(team.stack.mutate, project))
         return MutationReport(result=result, target=team.rules.mutation_target)
 
     title = f"Plant bugs in {build.code.version.name}"

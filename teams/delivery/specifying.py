@@ -1,6 +1,6 @@
 """The product owner writes a specification, and a person approves it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from agents.runtime import Question
@@ -8,20 +8,31 @@ from teams.delivery import briefs
 from teams.delivery.specs import Specification
 from teams.process.outputs import Made
 from teams.process.team import Team
+from teams.process.work import Work
 
 SEARCHED = 50_000  # characters, as the search runs on the event loop
 
 
 async def approved_spec(
-    team: Team, earlier: Made[Specification] | None = None, objection: str = "", feedback: Sequence[Made[Any]] = ()
+    team: Team,
+    earlier: Made[Specification] | None = None,
+    objection: str = "",
+    feedback: Sequence[Made[Any]] = (),
+    forecast: Callable[[Specification], tuple[str, str]] | None = None,
 ) -> Made[Specification]:
+    """`forecast` is given if `earlier` was delivered. It says what a new one would rerun, and how the two differ."""
     objections = [objection] if objection else []
     while True:
-        spec = await _write(team, earlier, objections, feedback)
+        spec = await _write(team, earlier, objections, feedback, delivered=bool(forecast))
         points = spec.value.questions
         if absent := spec.value.leaves_out(team.run.row.input[:SEARCHED]):
             points.append(f"The requirement names {', '.join(absent[:10])}, and the specification does not.")
+        if team.codebase.files:
+            points.append(f"This changes {team.codebase.upstream[0].version.name}. {team.codebase.baseline.headline()}")
         content = {"points": points, "specification": spec.value.markdown(), "links": [spec.version.link]}
+        if forecast:
+            reruns, changes = forecast(spec.value)
+            content = {"changes": changes, **content, "points": [reruns, *points]}
         if objections:
             content["revised_because"] = objections[-1]
         question = Question("specification", f"Approve {spec.version.name}", content)
@@ -32,14 +43,26 @@ async def approved_spec(
 
 
 async def _write(
-    team: Team, earlier: Made[Specification] | None, objections: list[str], feedback: Sequence[Made[Any]]
+    team: Team,
+    earlier: Made[Specification] | None,
+    objections: list[str],
+    feedback: Sequence[Made[Any]],
+    delivered: bool,
 ) -> Made[Specification]:
-    prompt = briefs.prompt(team, "specify", earlier=earlier and earlier.value, objections=objections)
+    async def body(work: Work) -> Specification:
+        last, task = earlier and earlier.value, "\n\n".join(["Specify the change.", *objections])
+        reading = await briefs.read(team, work, "draft", team.codebase.latest, task=task, spec=last)
+        prompt = briefs.prompt(
+            team, "specify", earlier=last, objections=objections, delivered=delivered, reading=reading
+        )
+        return await work.ask("draft", prompt, Specification)
+
     return await team.make(
         Specification,
-        lambda work: work.ask("draft", prompt, Specification),
+        body,
         "Revise the specification" if earlier else "Write the specification",
         "specification",
         briefs.OWNER,
+        upstream=team.codebase.upstream,
         feedback=[earlier, *feedback] if earlier else (),
     )

@@ -46,6 +46,9 @@ class Operation(Form):
     call: Words = Field(description="A function's signature, or an HTTP method, a space and a path.")
     behaviour: Words = Field(description="Its input, its result and its errors.")
 
+    def __str__(self) -> str:
+        return f"{self.call}: {self.behaviour}"
+
 
 class Specification(Output):
     kind = "spec"

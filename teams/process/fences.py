@@ -9,12 +9,13 @@ from markdown_it import MarkdownIt
 
 from artifacts import trees
 from teams.checks.projects import BadFiles, clean_path
+from teams.process import edits
 
 _markdown = MarkdownIt("commonmark").disable(["html_block", "lheading", "inline"])
-_labelled = re.compile(r"(?i)(?:file|file ?name|path)\**\s*[:：](.+)")
+_labelled = re.compile(r"(?i)(?:file|file ?name|path|edit)\**\s*[:：](.+)")
 _bare = re.compile(r"[`\"']?[^\s`\"'()]*(\.[A-Za-z]\w*|/[\w.-]+)[`\"']?")
 _in_info = re.compile(r"(?:path|file|title)=(\S+)|[\s:]([^\s=]+\.\w+)$")
-_first_line = re.compile(r"(?:# *|// *)?FILE: *(.+)\n")
+_first_line = re.compile(r"(?:# *|// *)?(?:FILE|EDIT): *(.+)\n")
 _deletion = re.compile(r"(?m)^\**DELETE\**:(.+)$")
 
 
@@ -30,12 +31,25 @@ class Reply:
     blocks: list[Block] = field(default_factory=list)
     prose: list[str] = field(default_factory=list)
 
+    def named(self, default: str = "") -> list[tuple[str, str]]:
+        """Each block with its path. Raises `BadFiles` for an unsafe one. If none has any, the longest is `default`."""
+        found: list[tuple[str, str]] = []
+        for block in self.blocks:
+            if block.name:
+                found.append((_path(block.name), block.text))
+            elif edits.are_in(block.text):  # more edits of the file that was named last
+                if not (path := found[-1][0] if found else default):
+                    raise BadFiles("An edit names no file. Put a line `EDIT: ` with its path before the block.")
+                found.append((path, block.text))
+        if found or not (default and self.blocks):
+            return found
+        return [(default, max((block.text for block in self.blocks), key=len))]
+
     def files(self, default: str = "") -> dict[str, str]:
-        """Raises `BadFiles` for an unsafe name. If no block has a name, the longest is taken as `default`."""
-        named = {_path(block.name): block.text for block in self.blocks if block.name}
-        if named or not (default and self.blocks):
-            return named
-        return {default: max((block.text for block in self.blocks), key=len)}
+        return dict(self.named(default))
+
+    def leaves_unchanged(self) -> bool:
+        return not (self.blocks or self.deleted()) and any("UNCHANGED" in text for text in self.prose)
 
     def deleted(self) -> set[str]:
         return {_path(name.strip("* ")) for name in _deletion.findall("\n".join(self.prose))}

@@ -1,7 +1,7 @@
 """What a team's tasks make, and saving it as a version."""
 
 import asyncio
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, TypeVar
 from uuid import UUID
@@ -18,6 +18,7 @@ from orchestration.models import Run
 from tenants import links
 
 Told = tuple[str, dict[str, Any]]  # an event's type and data
+Result = TypeVar("Result")
 
 
 class Form(BaseModel):
@@ -70,6 +71,17 @@ class Made(Generic[Value]):
     value: Value
 
 
+async def _at_the_store(use: Callable[[], Result]) -> Result:
+    try:
+        return await asyncio.to_thread(use)
+    except StoreUnavailable as fault:
+        raise Pause(f"{fault} Resume the run once that is mended.", reason="store") from None
+
+
+async def read(version: Version) -> bytes:
+    return await _at_the_store(version.read)
+
+
 async def save(
     run: LiveRun,
     step: str,
@@ -82,10 +94,7 @@ async def save(
     assert run.row.project_id
     project = Project(id=run.row.project_id, tenant_id=run.row.tenant_id)
     sources, prompts = [each.version.id for each in upstream], [each.version.id for each in feedback]
-    try:
-        blob = await asyncio.to_thread(lambda: actions.store(project, output.content()))
-    except StoreUnavailable as fault:
-        raise Pause(f"{fault} Resume the run once that is mended.", reason="store") from None
+    blob = await _at_the_store(lambda: actions.store(project, output.content()))
 
     def record(row: Run) -> Saved | str:
         Project.objects.select_for_update(no_key=True).get(pk=project.pk)  # no other run may save between these lines

@@ -9,7 +9,9 @@ from orchestration.engine.steps import LiveRun
 from teams.checks.conformance import Severity
 from teams.models import TeamSettings
 
-Phase = Literal["specification", "architecture", "development", "review", "testing", "fixing", "mutation", "release"]
+Phase = Literal[
+    "baseline", "specification", "architecture", "development", "review", "testing", "fixing", "mutation", "release"
+]
 
 
 class Rules(BaseModel):
@@ -35,6 +37,7 @@ def _current() -> Rules:
     writing, checking = settings.development_time.total_seconds(), settings.testing_time.total_seconds()
     return Rules(
         seconds={
+            "baseline": checking,
             "specification": settings.specification_time.total_seconds(),
             "architecture": settings.architecture_time.total_seconds(),
             "development": writing,

@@ -24,6 +24,7 @@ from teams.checks import stacks
 from teams.models import LONGEST
 from teams.process import clocks, outputs
 from teams.process.clocks import Clock
+from teams.process.codebases import Codebase
 from teams.process.outputs import Made, Saved, Value
 from teams.process.rules import Phase, Rules
 from teams.process.work import Work, stop_until_retried
@@ -46,6 +47,7 @@ class Team:
         self.stack = stacks.get(run.options.stack or stacks.DEFAULT)
         self.together = partial(clocks.together, run)
         self.packages: dict[str, str] = {}  # that the sandbox offers
+        self.codebase = Codebase()
         self.remarks: list[str] = []  # what people said as they approved
         self._counts: Counter[str] = Counter()
         self._branch = ""
@@ -113,6 +115,15 @@ class Team:
         kept = orjson.loads(last.output)
         clocks.advance(phase, Clock(kept["clock"]["left"] - last.spent, kept["clock"]["timeouts"]))
         return Made(Saved(**kept["version"]), contract.model_validate(kept["value"]))
+
+    async def carry(self, made: Made[Value], *upstream: Made[Any]) -> Made[Value]:
+        """The same work as a new version, on new upstream versions that do not affect it. It is no task."""
+        name = self._next(f"/carried-{made.value.kind}")
+
+        async def body(attempt: Attempt) -> str:
+            return (await outputs.save(self.run, name, made.value, COORDINATOR, upstream, [made])).model_dump_json()
+
+        return Made(Saved.model_validate_json(await self.run.step(name, body)), made.value)
 
     async def gate(self, question: Question, phase: Phase) -> Decision:
         """A decision that is final either way: the process answers a rejection with a new version."""

@@ -60,20 +60,26 @@ class Work:
         draft: Draft,
         apply: Callable[[Draft, fences.Reply], Draft],
         judge: Judge[Draft] | None = None,
+        again: str = "",
     ) -> Draft:
-        """Apply the agent's replies to a draft until it passes. What `apply` refuses and `judge` finds goes back."""
+        """Apply the agent's replies to a draft until it passes.
+
+        What `apply` refuses and `judge` finds goes back, in the prompt `again` if that is given.
+        """
         card = self._run.cards[self._agent]
         messages = [{"role": "system", "content": card.instructions}, {"role": "user", "content": prompt}]
         for number in count(1):
             reply = await gateway.turn(self._runtime, f"{name}/{number}", card, messages, _text)
             try:
                 draft = await asyncio.to_thread(apply, draft, await asyncio.to_thread(fences.read, reply))
-                find = partial(judge, draft) if judge else partial(_given, [])
+                find, applied = partial(judge, draft) if judge else partial(_given, []), True
             except Refused as refusal:
-                find = partial(_given, [str(refusal)])
+                find, applied = partial(_given, [str(refusal)]), False
             if not (complaints := await self.check(f"{name}/{number}", find, draft_number=number)):
                 break
-            answer = prompts.render("delivery/refused", complaints=documents.bullets(complaints))
+            answer = prompts.render(
+                again or "delivery/refused", complaints=documents.bullets(complaints), applied=applied
+            )
             messages = [*messages, {"role": "assistant", "content": reply}, {"role": "user", "content": answer}]
         return draft
 

@@ -1,6 +1,8 @@
 """Scripted replies for a small library, and the person at its gates."""
 
 import json
+import os
+import subprocess
 from pathlib import Path
 
 from artifacts import trees
@@ -12,12 +14,17 @@ PLAN, DRAW = "Plan the architecture.", "Write the documents."
 CODE, UNIT, MEND = "Write shop.py.", "Write tests/test_unit.py.", "Mend the code."
 TEST, RETEST, ADD_TESTS = "Write the acceptance tests.", "Revise the acceptance tests.", "Add tests."
 DIAGNOSE, AGAIN = "Find the cause.", "that must change."
+READ, FOLLOW = "Choose what to read.", "Bring the acceptance tests up to date."
 ACCEPTANCE = "tests/test_acceptance.py"
 FLASH_SALE = Path(__file__).resolve().parents[2] / "docs" / "examples" / "flash-sale"
 
 
 def file(path, text):
     return f"FILE: {path}\n```python\n{text}\n```\n"
+
+
+def edit(path, old, new):
+    return f"EDIT: {path}\n```\n<<<<<<< OLD\n{old}\n=======\n{new}\n>>>>>>> NEW\n```\n"
 
 
 def code(body="return price * count", before=""):
@@ -76,6 +83,16 @@ def share_sandbox(home):
     (home / "sandbox" / made.name).symlink_to(made)
 
 
+def git_apply(folder, files, patch):
+    """The files that real git leaves."""
+    for path, data in files.items():
+        (folder / path).parent.mkdir(parents=True, exist_ok=True)
+        (folder / path).write_bytes(data)
+    alone = {"PATH": os.environ["PATH"], "GIT_CONFIG_NOSYSTEM": "1", "GIT_CEILING_DIRECTORIES": str(folder.parent)}
+    subprocess.run(["git", "apply"], input=patch, cwd=folder, env=alone, check=True)
+    return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
 def configure(team, **values):
     with team.scope():
         TeamSettings.objects.update(**values)
@@ -125,7 +142,8 @@ class Delivery:
         response = self.api.get(f"projects/{self['project']}/package/")
         if response.status_code == 404:
             return None
-        return {path: data.decode() for path, data in trees.unpack(response.raise_for_status().content).items()}
+        files = trees.unpack(response.raise_for_status().content)
+        return {path: data.decode(errors="surrogateescape") for path, data in files.items()}
 
     def versions(self):
         """By name, oldest first."""
