@@ -10,11 +10,14 @@ from tenants.models import Role
 
 
 def furnish(caller: Caller) -> None:
-    with Path(__file__).with_name("builtin.toml").open("rb") as file:
-        builtin = tomllib.load(file)
+    add_builtin(Path(__file__).with_name("builtin.toml"))
+    TeamSettings.objects.create()
+
+
+def add_builtin(path: Path) -> None:
+    builtin = tomllib.loads(path.read_text("utf-8"))
     Agent.objects.bulk_create(Agent(name=name, takes_tasks=False, **card) for name, card in builtin["cards"].items())
     Preset.objects.bulk_create(Preset(name=name, **preset) for name, preset in builtin["presets"].items())
-    TeamSettings.objects.create()
 
 
 def save_settings(caller: Caller, settings: TeamSettings) -> None:

@@ -1,5 +1,6 @@
 """From what was seen in the sandbox to a verdict. The rules are the same for every stack."""
 
+import re
 from collections.abc import Iterator
 
 from teams.checks.projects import Project
@@ -7,10 +8,11 @@ from teams.checks.reports import Case, Mutation, Problem, Report, Start, Survivo
 from teams.checks.sandbox import Result
 
 LOG_CHARACTERS = 4000
+COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 
 
 def digest(text: str, size: int = LOG_CHARACTERS) -> str:
-    if len(text) <= size:
+    if len(text := COLOUR.sub("", text)) <= size:
         return text
     return f"{text[: size // 4]}\n[{len(text) - size} characters left out]\n{text[-(size - size // 4) :]}"
 

@@ -8,7 +8,7 @@ from teams.checks.conformance import names
 from teams.checks.stacks import Stack
 from teams.process import edits
 
-MOST_NAMES = 40  # of one file
+MOST_NAMES, MOST_TEST_NAMES = 40, 4  # of one file
 SUBJECT_CHARACTERS = 20_000
 
 
@@ -18,7 +18,10 @@ def draw(files: Mapping[str, bytes], stack: Stack, room: int, subject: str = "")
         path: stack.outline(edits.decode(data)[0]) if stack.is_source(path) and edits.is_text(data) else []
         for path, data in sorted(files.items())
     }
-    entries = {path: _entry(path, files[path], outline) for path, outline in outlines.items()}
+    entries = {
+        path: _entry(path, files[path], outline, MOST_TEST_NAMES if stack.is_test(path) else MOST_NAMES)
+        for path, outline in outlines.items()
+    }
     if len(whole := "\n".join(entries.values())) <= room:
         return whole
     overview = f"{len(files):,} files, in these folders:\n{_folders(list(files), room // 3)}\n\nSome of the files:"
@@ -32,9 +35,9 @@ def draw(files: Mapping[str, bytes], stack: Stack, room: int, subject: str = "")
     return "\n".join([overview, *sorted(chosen)])
 
 
-def _entry(path: str, data: bytes, outline: list[str]) -> str:
+def _entry(path: str, data: bytes, outline: list[str], most: int) -> str:
     size = f"{len(data.splitlines())} lines" if edits.is_text(data) else "not readable"
-    shown = " ".join(outline[:MOST_NAMES]) + " ..." * (len(outline) > MOST_NAMES)
+    shown = " ".join(outline[:most]) + " ..." * (len(outline) > most)
     return f"{path} ({size}) {shown}".rstrip()
 
 

@@ -20,7 +20,7 @@ PINS_FILE = "dependencies.xml"
 STEERING = ["*junit-platform.properties", "*META-INF/services/org.junit.*", "*/org/junit/*", "*.class", "*.jar"]
 DEFINITION = re.compile(
     r"(?m)^[ \t]{0,8}(?:(?:[a-z]+ ){0,3}(?:class|interface|enum|record) ([A-Z]\w*)"
-    r"|(?:public|protected) [^=(\n]{0,200}[ \t]([a-z]\w*) ?\()"
+    r"|(?!private|return|new|throw|else|assert)[A-Za-z<][\w<>\[\].,? \t]{0,200}[ \t]([a-z]\w*) ?\()"
 )
 
 
