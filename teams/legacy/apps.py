@@ -1,5 +1,19 @@
+from importlib import import_module
+
 from django.apps import AppConfig
+from django.utils.translation import gettext_lazy as _
+
+GATES = {
+    "migration-plan": _("A migration's plan"),
+    "blocker": _("A migration that needs rules to go on"),
+    "equivalence": _("A migration's compared work, before it is packaged"),
+}
 
 
 class LegacyConfig(AppConfig):
     name = "teams.legacy"
+
+    def ready(self) -> None:
+        import_module("tenants.actions").furnishers.append(import_module("teams.legacy.actions").furnish)
+        import_module("approvals.models").KINDS.update(GATES)
+        import_module("orchestration.workflows").register("migration", "teams.legacy.workflow.workflow", team=True)

@@ -1,0 +1,5 @@
+package lending.desk;
+
+public interface DeskListener {
+    void fined(String card, long cents);
+}

@@ -1,0 +1,7 @@
+package lending.fines;
+
+import lending.util.Money;
+
+public interface FinePolicy {
+    Money fine(int daysLate);
+}

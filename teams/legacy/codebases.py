@@ -1,0 +1,141 @@
+"""The uploaded code and the target. Whatever cannot be migrated is refused here, before a token is spent."""
+
+import asyncio
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from agents.errors import Failure, Pause
+from agents.runtime import Attempt
+from artifacts import trees
+from artifacts.errors import StoreUnavailable
+from artifacts.models import SOURCE, Version
+from orchestration.engine.steps import LiveRun
+from teams.checks.stacks import java
+from teams.process.outputs import Made, Saved
+
+TARGETS = range(8, 18)
+MOST_FILES = 200
+MOST_CHARACTERS = 2_000_000
+POM = "pom.xml"
+RESOURCES = "src/main/resources"
+
+_version = re.compile(r"(?i)(?:java|jdk)[ -]*(?:se *)?(?:1\.)?(\d+)(?: *(?:to|->|→|到) *(\d+))?")
+_language = re.compile(
+    r"(?i)\b(?:to|into) (kotlin|scala|groovy|python|golang|rust|c#|c\+\+|\w+script)"
+)
+_test = re.compile(r"(?!(.*/)?src/main/)(.*/)?tests?/")
+_library = re.compile(r"(.*/)?libs?/.*\.jar")
+_encoding = re.compile(rb"(<(?:project\.build\.sourceEncoding|encoding)>)\s*([\w-]+)\s*(?=<)")
+_level = re.compile(rb"(<(?:(?:maven\.compiler\.)?(?:source|target|release)|java\.version)>)\s*[\d.]+\s*(?=<)")
+_package = re.compile(r"(?m)^\s*package\s+([\w.]+)\s*;")
+
+
+@dataclass(frozen=True, slots=True)
+class Codebase:
+    upload: Made[Any]
+    target: int
+    sources: dict[str, str]  # what is migrated
+    others: dict[str, bytes]  # what is carried over
+
+    @property
+    def jars(self) -> list[str]:
+        return list(filter(_library.fullmatch, self.others))
+
+    @property
+    def roots(self) -> list[str]:
+        """The folders in which the code finds its resources."""
+        found = {RESOURCES}
+        for path, text in self.sources.items():
+            depth = package[1].count(".") + 2 if (package := _package.search(text)) else 1
+            found.add("/".join(path.split("/")[:-depth]))
+        return sorted(found)
+
+    @property
+    def needed(self) -> dict[str, bytes]:
+        """What both sides of a comparison get besides their sources. No build of the old code is among it."""
+        folders = tuple(f"{root}/".lstrip("/") for root in self.roots)
+        return {
+            path: data
+            for path, data in self.others.items()
+            if path == POM
+            or _library.fullmatch(path)
+            or (path.startswith(folders) and not path.endswith((".java", ".class", ".jar", ".war", ".zip")))
+        }
+
+    def retargeted(self) -> dict[str, bytes]:
+        """The other files, with the versions and the encoding in pom.xml brought into line with the new code."""
+        if POM not in self.others:
+            return self.others
+        pom = _level.sub(rb"\g<1>%d" % self.target, self.others[POM])
+        return self.others | {POM: _encoding.sub(rb"\g<1>UTF-8", pom)}
+
+
+async def load(run: LiveRun) -> Codebase:
+    target = target_in(run.row.input)
+
+    async def newest(attempt: Attempt) -> str:
+        if not (found := await run.transact(lambda row: current(run, SOURCE))):
+            raise Failure("This project has no source. Upload the old code to it, then retry the run.")
+        await asyncio.to_thread(split, await read(found), run.row.context)  # a refused upload must not be pinned
+        return str(found.id)
+
+    pinned = await run.step("/source", newest)
+    version = await run.transact(lambda row: Version.objects.get(pk=pinned))
+    sources, others = await asyncio.to_thread(split, await read(version), run.row.context)
+    upload: Made[Any] = Made(Saved.of(version), None)
+    return Codebase(upload, target, sources, others)
+
+
+def current(run: LiveRun, kind: str) -> Version | None:
+    return Version.objects.filter(project_id=run.row.project_id, kind=kind, superseded=False).first()
+
+
+async def read(version: Version) -> bytes:
+    try:
+        return await asyncio.to_thread(version.read)
+    except StoreUnavailable as fault:
+        raise Pause(f"{fault} Resume the run once that is mended.", reason="store") from None
+
+
+def target_in(request: str) -> int:
+    """The newest version of Java that the request names."""
+    offer = f"This team migrates Java to a version from {TARGETS[0]} to {TARGETS[-1]}"
+    if other := _language.search(request):
+        raise Failure(f"{offer}, and not to {other[1]}.")
+    named = [int(number[:4]) for found in _version.findall(request) for number in found if number]
+    if not named or max(named) not in TARGETS:
+        newest = f"Java {max(named)} at the newest" if named else "none"
+        raise Failure(f'{offer}. The request names {newest}. State the target, as in "to Java 17".')
+    return max(named)
+
+
+def split(packed: bytes, context: Mapping[str, Any]) -> tuple[dict[str, str], dict[str, bytes]]:
+    """The sources and the other files. All Java is turned into UTF-8."""
+    files = trees.unpack(packed)
+    declared = _encoding.search(files.get(POM, b""))
+    encoding = str(context.get("encoding") or (declared[2].decode() if declared else "UTF-8"))
+    texts = {path: _decoded(path, data, encoding) for path, data in files.items() if java.is_source(path)}
+    sources = {path: text for path, text in texts.items() if not _test.match(path)}
+    if not sources:
+        raise Failure("The project's source has no Java outside its tests, and this team migrates only Java.")
+    size = sum(map(len, sources.values()))
+    if len(sources) > MOST_FILES or size > MOST_CHARACTERS:
+        raise Failure(
+            f"The project has {len(sources):,} Java files with {size:,} characters, and the limits are {MOST_FILES} "
+            f"and {MOST_CHARACTERS:,}. Upload one module at a time, with those that it needs as jars in lib/."
+        )
+    others = files | {path: text.encode() for path, text in texts.items()}
+    return sources, {path: data for path, data in others.items() if path not in sources}
+
+
+def _decoded(path: str, data: bytes, encoding: str) -> str:
+    try:
+        text = data.decode(encoding).removeprefix("\ufeff")
+    except (ValueError, LookupError):
+        text = "\0"
+    if "\0" in text:
+        advice = "Name its encoding in pom.xml, as project.build.sourceEncoding, or as `encoding` in the run's context."
+        raise Failure(f"{path} is not in {encoding[:40]}. {advice}")
+    return text

@@ -1,0 +1,114 @@
+"""The developer's tasks. It can write only its unit's files, and sees only a few of the inputs."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Collection, Sequence
+from functools import partial
+from pathlib import PurePosixPath
+from typing import Any
+
+from teams.legacy import briefs, parsing, plans
+from teams.legacy.jobs import Code, Job
+from teams.legacy.plans import Unit
+from teams.process import fences
+from teams.process.outputs import Made
+from teams.process.rules import Phase
+from teams.process.team import COORDINATOR
+from teams.process.work import Unusable, Work
+
+CHARACTERS_A_REPLY = 20_000  # of old code. More would risk a reply that is cut off
+LEGACY = "Legacy"
+
+
+async def migrate(job: Job, unit: Unit, objection: str) -> Made[Code]:
+    async def body(work: Work) -> dict[str, str]:
+        files: dict[str, str] = {}
+        while due := [path for path in unit.files if path not in files]:
+            while due[1:] and sum(len(job.old.sources[path]) for path in due) > CHARACTERS_A_REPLY:
+                due.pop()
+            prompt = await _prompt(job, unit, "migrate", files, due=due, objection=objection)
+            files = await work.write(f"from-{len(files) + 1}", prompt, files, partial(_apply, unit.files, due))
+        return files
+
+    return await _make(job, unit, body, f"Migrate {unit.name}", "development")
+
+
+async def mend(job: Job, unit: Unit, code: Made[Code], problems: str, cause: Made[Any], title: str) -> Made[Code]:
+    async def body(work: Work) -> dict[str, str]:
+        prompt = await _prompt(job, unit, "mend", code.value.files, problems=problems)
+        return await work.write("mend", prompt, code.value.files, partial(_apply, unit.files, ()))
+
+    return await _make(job, unit, body, title, "fixing", feedback=[code, cause], revises=code)
+
+
+async def adapt(job: Job, unit: Unit) -> Made[Code] | None:
+    """The old classes under other names, and the developer's adapters under theirs. None if no class can have one."""
+    old = job.old_files(unit)
+    wrapped = [path for path, text in old.items() if parsing.wrappable(path, text)]
+
+    async def body(work: Work) -> dict[str, str]:
+        names, kept = {PurePosixPath(path).stem for path in wrapped}, {}
+        for path, text in old.items():
+            place = PurePosixPath(path)
+            renamed = str(place.with_name(LEGACY + place.name))
+            kept[renamed if path in wrapped else path] = (
+                parsing.prefixed(text, names, LEGACY) if path in wrapped else text
+            )
+        prompt = await _prompt(job, unit, "adapt", kept, due=wrapped)
+        return await work.write("adapt", prompt, kept, partial(_apply, wrapped, wrapped))
+
+    return await _make(job, unit, body, f"Put the old {unit.name} behind an adapter", "fixing") if wrapped else None
+
+
+async def restore(job: Job, unit: Unit) -> Made[Code]:
+    async def body(work: Work) -> dict[str, str]:
+        return job.old_files(unit)
+
+    return await _make(job, unit, body, f"Restore the old {unit.name}", "fixing", COORDINATOR)
+
+
+async def _make(
+    job: Job,
+    unit: Unit,
+    write: Callable[[Work], Awaitable[dict[str, str]]],
+    title: str,
+    phase: Phase,
+    agent: str = briefs.DEVELOPER,
+    feedback: Sequence[Made[Any]] = (),
+    revises: Made[Code] | None = None,
+) -> Made[Code]:
+    contract = plans.apart(Code, unit.name)
+
+    async def body(work: Work) -> Code:
+        files = await write(work)
+        return revises.value if revises and files == revises.value.files else contract(files=files)
+
+    return await job.team.make(
+        contract, body, title, phase, agent, upstream=[job.plan], feedback=feedback, revises=revises
+    )
+
+
+async def _prompt(job: Job, unit: Unit, name: str, files: dict[str, str], **values: Any) -> str:
+    used = job.files([each for each in job.units if each.name in unit.needs])
+    return briefs.prompt(
+        job.team,
+        name,
+        plan=job.plan.value,
+        unit=unit,
+        risks=job.analysis.findings.risks,
+        rules=await job.rules.read(),
+        below=await asyncio.to_thread(briefs.outlines, used),
+        old=fences.show(job.old_files(unit)),
+        new=fences.show(files),
+        **values,
+    )
+
+
+def _apply(allowed: Collection[str], due: Sequence[str], files: dict[str, str], reply: fences.Reply) -> dict[str, str]:
+    given = reply.files(default=next(iter(allowed)) if len(allowed) == 1 else "")
+    if astray := [path for path in given if path not in allowed]:
+        raise Unusable(f"Refused {astray[0]}: you may write only {', '.join(allowed)}. Make a helper a nested class.")
+    if absent := [path for path in due if path not in given]:
+        raise Unusable(f"The reply lacks {', '.join(absent)}. Send all of {', '.join(due)}.")
+    if not given:
+        raise Unusable("The reply holds no file.")
+    return files | given

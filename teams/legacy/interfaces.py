@@ -1,0 +1,85 @@
+"""What other code can use of a class, as the compiler sees it."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import Literal
+
+from pydantic import BaseModel
+
+PUBLIC = 2
+# Only their contracts matter, and not what they give.
+UNCOMPARED = ("hashCode", "finalize", "serialVersionUID")
+_getter = re.compile(r"(get|is)[A-Z].*|toString|size")
+
+
+class Member(BaseModel):
+    id: str  # shop.Cart.add(java.lang.String,int), or shop.Cart.LIMIT for a field
+    name: str  # `new` for a constructor
+    types: list[str]
+    gives: str
+    static: bool  # needs no object, so a constructor is
+    abstract: bool
+    access: int  # 0 for the package, 1 for subclasses too, 2 for all
+
+    @property
+    def is_field(self) -> bool:
+        return not self.id.endswith(")")
+
+
+class Class(BaseModel):
+    name: str  # shop.Cart, or shop.Cart$Line
+    file: str
+    form: Literal["class", "abstract", "interface", "enum"]
+    parents: list[str]
+    members: list[Member]
+
+    @property
+    def compared(self) -> list[Member]:
+        """The members that an input can call."""
+        return [
+            member
+            for member in self.members
+            if member.name not in UNCOMPARED and not member.abstract and (member.name != "new" or self.form == "class")
+        ]
+
+
+def short(name: str) -> str:
+    """Without packages: Cart.add(String,int)."""
+    return re.sub(r"(?<![\w$.])([a-z_]\w*\.)+(?=[A-Z])", "", name)
+
+
+def family(one: Class, classes: Sequence[Class]) -> list[Class]:
+    """The class, then its ancestors in the project."""
+    return [one, *(each for name in one.parents for each in classes if each.name == name)]
+
+
+def getters(classes: Sequence[Class]) -> dict[str, list[str]]:
+    """What is read of an object to tell its state. Private fields are the migration's to change."""
+
+    def of(one: Class) -> Iterator[str]:
+        if one.form == "enum":
+            yield "name()"
+        for member in (member for each in family(one, classes) for member in each.members):
+            if member.access == PUBLIC and not (member.static or member.types):
+                if member.is_field:
+                    yield member.name
+                elif member.gives != "void" and _getter.fullmatch(member.name):
+                    yield f"{member.name}()"
+
+    return {one.name: sorted(set(of(one))) for one in classes}
+
+
+def lost(old: Sequence[Class], new: Sequence[Class]) -> Iterator[tuple[str, str]]:
+    """The file and the name of what callers could use and no longer can. Types may change, and names may not."""
+    by_name = {each.name: each for each in new}
+    for one in old:
+        if one.name not in by_name:
+            yield one.file, one.name
+            continue
+        kept = [member for each in family(by_name[one.name], new) for member in each.members]
+        for member in one.members:
+            shape = member.name, len(member.types), member.static
+            if member.name not in UNCOMPARED and not any(
+                (each.name, len(each.types), each.static) == shape and each.access >= member.access for each in kept
+            ):
+                yield one.file, member.id

@@ -1,0 +1,43 @@
+"""People's rules for the developer. They are a version of the project, so later runs have them too."""
+
+import asyncio
+
+from artifacts.contents import Content
+from teams.legacy import codebases
+from teams.process.outputs import Output
+from teams.process.rules import Phase
+from teams.process.team import Team
+from teams.process.work import Work
+
+LONGEST = 20_000
+
+
+class Rules(Output):
+    kind = "rules"
+
+    text: str
+
+    def content(self) -> Content:
+        return Content.markdown(self.text)
+
+    def summary(self) -> str:
+        return self.text or "There are none."
+
+
+class Rulebook:
+    def __init__(self, team: Team) -> None:
+        self._run = team.run
+        self._writing = asyncio.Lock()  # two units' gates can be answered at once, and each adds to the newest text
+
+    async def read(self) -> str:
+        """Call it inside a task: the answer changes as people add rules."""
+        version = await self._run.transact(lambda row: codebases.current(self._run, Rules.kind))
+        return (await codebases.read(version)).decode() if version else ""
+
+    async def keep(self, team: Team, rules: str, by: str, phase: Phase, *, replacing: bool = False) -> None:
+        async def body(work: Work) -> Rules:
+            kept, given = "" if replacing else await self.read(), rules.strip()
+            return Rules(text=kept if f"\n\n{given}\n\n" in f"\n\n{kept}\n\n" else f"{kept}\n\n{given}".strip())
+
+        async with self._writing:
+            await team.make(Rules, body, f"Keep the rules from {by}", phase)

@@ -1,0 +1,121 @@
+"""The inventory, which a parser and the compiler make, and the analyst's account of it."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Collection
+from functools import partial
+
+from pydantic import Field
+
+from agents.errors import Failure
+from artifacts.contents import Content
+from teams.legacy import briefs, graphs, parsing, running
+from teams.legacy.codebases import Codebase
+from teams.legacy.interfaces import Class
+from teams.process import documents, fences
+from teams.process.outputs import Form, Made, Output
+from teams.process.team import Team
+from teams.process.work import Work
+
+LARGEST_UNIT = 200_000  # characters, all of which are in each of the developer's prompts
+SHOWN = 200_000  # characters of code, to the analyst
+MOST_ERRORS = 1000
+
+
+class Inventory(Output):
+    kind = "inventory"
+
+    release: str  # the oldest that compiles it best
+    files: list[parsing.File]
+    classes: list[Class]
+    errors: list[running.CompileError]
+
+    @property
+    def graph(self) -> graphs.Graph:
+        return {file.path: file.uses for file in self.files}
+
+    @property
+    def cycles(self) -> list[list[str]]:
+        return [group for group in graphs.ordered(self.graph) if len(group) > 1]
+
+    @property
+    def idioms(self) -> dict[str, int]:
+        return dict(sum((Counter(file.idioms) for file in self.files), Counter()).most_common())
+
+    @property
+    def unrunnable(self) -> dict[str, str]:
+        """The first error of each file that does not compile here."""
+        return {error.file: documents.cell(error.message) for error in reversed(self.errors)}
+
+    def classes_in(self, paths: Collection[str]) -> list[Class]:
+        return [each for each in self.classes if each.file in paths]
+
+    def diagram(self) -> str:
+        packages = {file.path: file.package or "(default)" for file in self.files}
+        ids = {name: f"p{number}" for number, name in enumerate(sorted(set(packages.values())))}
+        edges = {(ids[packages[path]], ids[packages[used]]) for path, uses in self.graph.items() for used in uses}
+        lines = [f'{id}["{name}"]' for name, id in ids.items()]
+        lines += [f"{user} --> {used}" for user, used in sorted(edges) if user != used]
+        return "\n    ".join(["flowchart LR", *lines])
+
+    def summary(self) -> str:
+        broken = f" {len(self.unrunnable)} do not compile here." if self.errors else ""
+        return f"{len(self.files)} files of {sum(file.lines for file in self.files):,} lines.{broken}"
+
+
+class Part(Form):
+    name: str = Field(description="A package, or a few classes that work together.")
+    purpose: str
+
+
+class Findings(Form):
+    overview: str = Field(description="What the software does and how it is built, in a few paragraphs of Markdown.")
+    parts: list[Part]
+    risks: list[str] = Field(description="Each names a class, and what a rewrite could change in its behaviour.")
+
+
+class Analysis(Output):
+    kind = "analysis"
+
+    findings: Findings
+    text: str
+
+    def content(self) -> Content:
+        return Content.markdown(self.text)
+
+    def summary(self) -> str:
+        return f"{len(self.findings.parts)} parts and {len(self.findings.risks)} risks."
+
+
+async def take_inventory(team: Team, code: Codebase) -> Made[Inventory]:
+    async def body(work: Work) -> Inventory:
+        files = await asyncio.to_thread(parsing.read, code.sources)
+        for group in graphs.ordered({file.path: file.uses for file in files}):
+            if (size := sum(len(code.sources[path]) for path in group)) > LARGEST_UNIT:
+                what = (
+                    f"{group[0]} and the {len(group) - 1} files on a cycle with it have"
+                    if group[1:]
+                    else f"{group[0]} has"
+                )
+                raise Failure(f"{what} {size:,} characters, and one unit may have {LARGEST_UNIT:,}. Split it up first.")
+        ran = await work.sandboxed(partial(running.old, code))
+        return Inventory(release=ran.release, files=files, classes=ran.classes, errors=ran.errors[:MOST_ERRORS])
+
+    title = f"Parse and compile {code.upload.version.name}"
+    return await team.make(Inventory, body, title, "architecture", upstream=[code.upload])
+
+
+async def analyse(team: Team, code: Codebase, inventory: Made[Inventory]) -> Made[Analysis]:
+    def prompt() -> str:
+        whole = sum(map(len, code.sources.values())) <= SHOWN
+        shown = fences.show(code.sources) if whole else briefs.outlines(code.sources)
+        return briefs.prompt(team, "analyse", inventory=inventory.value, code=shown, whole=whole)
+
+    async def body(work: Work) -> Analysis:
+        findings = await work.ask("findings", await asyncio.to_thread(prompt), Findings)
+        text = documents.render("migration/analysis", findings=findings, inventory=inventory.value)
+        return Analysis(findings=findings, text=text)
+
+    return await team.make(
+        Analysis, body, "Describe the old architecture", "architecture", briefs.ANALYST, upstream=[inventory]
+    )

@@ -1,0 +1,63 @@
+"""From old code to new code that has been seen to do the same."""
+
+from dataclasses import replace
+
+from agents.runtime import Attempt
+from orchestration.engine.steps import LiveRun
+from orchestration.merge import Ending
+from orchestration.models import Status
+from teams.legacy import briefs, codebases, migrating, planning, releasing, surveying
+from teams.legacy.jobs import Job
+from teams.legacy.recording import Recorder
+from teams.legacy.rulebook import Rulebook
+from teams.process.conduct import conduct
+from teams.process.team import Team
+
+GOALS = {
+    "inventory": "Inventory",
+    "analysis": "Architecture of the old code",
+    "migration-plan": "Migration plan",
+    "comparison": "Every unit migrated and compared",
+    "migration-report": "Report",
+    "package": "Package",
+}
+LEFT = "/left"
+
+
+async def workflow(run: LiveRun) -> Ending:
+    ending = await conduct(run, migrate, GOALS)
+    if ending.status == Status.SUCCEEDED and (left := run.state(LEFT).output):
+        return replace(ending, status=Status.PARTIAL, error=left)
+    return ending
+
+
+async def migrate(team: Team) -> str:
+    team.require(*briefs.AGENTS)
+    old, rules = await codebases.load(team.run), Rulebook(team)
+    inventory = await surveying.take_inventory(team, old)
+    analysis = await surveying.analyse(team, old, inventory)
+    plan = await planning.approved_plan(team, old, inventory, analysis, rules)
+    recorded = await Recorder(team, old, inventory.value, plan).record()
+    job = Job(team, old, inventory.value, analysis.value, plan, rules, recorded)
+    await migrating.migrate(job)
+    while True:
+        whole = await releasing.compare_whole(job)
+        if not whole.value.ok:
+            await team.give_up(f"The units pass apart, and not together. {whole.version.name}: {whole.value.summary()}")
+            blamed = {path for cluster in whole.value.clusters for path in cluster.files}
+            units = [unit.name for unit in job.units if blamed.intersection(unit.files)]
+            await migrating.migrate(job, units, whole.value.markdown())
+            continue
+        report = await releasing.report(job, whole)
+        decision = await releasing.final_gate(job, report)
+        if decision.approved:
+            break
+        await migrating.migrate(job, await releasing.units_to_rework(job, report, decision), decision.refusal)
+
+    async def left(attempt: Attempt) -> str:
+        """Stored, since a replay of a process that has ended does not come here."""
+        units = ", ".join(f"{result.unit.name} ({result.state})" for result in releasing.manual(job))
+        return units and f"These units need manual work: {units}."
+
+    await team.run.step(LEFT, left)
+    return await releasing.package(job, report, decision)
