@@ -15,10 +15,13 @@ from benchmarks.delivery_runs import installation, narrate
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--home", type=Path, help="Where to keep its data. Default: a new temporary folder.")
-    home = (parser.parse_args().home or Path(tempfile.mkdtemp(prefix="tutti-flash-sale-"))).resolve()
+    parser.add_argument("--stack", choices=["python", "java"], default="python")
+    options = parser.parse_args()
+    home = (options.home or Path(tempfile.mkdtemp(prefix="tutti-flash-sale-"))).resolve()
     print("SCRIPTED: the model's replies come from files, and this command approves each gate.", file=sys.stderr)
     with installation(home, OPENAI_BASE_URL=server.start(), OPENAI_API_KEY="none", TUTTI_MODEL="scripted") as site:
-        outcome = site.run((server.HERE / "requirement.md").read_text("utf-8"), narrate, preset="delivery")
+        requirement = (server.HERE / "requirement.md").read_text("utf-8")
+        outcome = site.run(requirement, narrate, preset="delivery", stack=options.stack)
     print(outcome.run["output"] or "")
     if not outcome.package:
         sys.exit(f"The run is {outcome.run['status']}. {outcome.run['error']}")

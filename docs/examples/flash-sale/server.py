@@ -3,23 +3,32 @@
 import json
 import threading
 import tomllib
+from collections.abc import Callable
+from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from typing import Any
 
 HERE = Path(__file__).resolve().parent
+
+Script = Callable[[str], str | None]
 
 
 def reply_to(prompt: str) -> str | None:
     for rule in tomllib.loads((HERE / "script.toml").read_text("utf-8"))["replies"]:
         if all(phrase in prompt for phrase in rule["when"]):
-            return (HERE / "replies" / rule["file"]).read_text("utf-8")
+            return "\n".join((HERE / "replies" / name).read_text("utf-8") for name in rule["files"])
     return None
 
 
 class Handler(BaseHTTPRequestHandler):
+    def __init__(self, script: Script, *connection: Any) -> None:
+        self.script = script
+        super().__init__(*connection)
+
     def do_POST(self) -> None:
         prompt = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["messages"][-1]["content"]
-        if reply := reply_to(prompt):
+        if reply := self.script(prompt):
             self._send(200, {"choices": [{"index": 0, "message": {"content": reply}, "finish_reason": "stop"}]})
         else:
             self._send(400, {"error": {"message": f"The script has no reply to: {prompt[-300:]}"}})
@@ -34,8 +43,8 @@ class Handler(BaseHTTPRequestHandler):
         """The run's own progress is what the terminal is for."""
 
 
-def start() -> str:
+def start(script: Script = reply_to) -> str:
     """Serve until the process ends, and give the address."""
-    server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+    server = ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, script))
     threading.Thread(target=server.serve_forever, daemon=True).start()
     return f"http://127.0.0.1:{server.server_port}/v1"
