@@ -1,13 +1,15 @@
 """The migration team, with a real compiler and sandbox. Each JVM costs seconds, so the runs are few and dense."""
 
-from collections import Counter
+import json
+import re
 from contextlib import suppress
 
 import psutil
 import pytest
 
-from tests.support.delivery import share_sandbox
-from tests.support.migration import Migration, lending, needs_java, project_with
+from artifacts import trees
+from tests.support.delivery import AGAIN, share_sandbox
+from tests.support.migration import Migration, lending, needs_java, project_with, upload
 from tests.support.scripted import Hold, Reply
 from tests.support.waiting import until
 
@@ -32,17 +34,138 @@ def test_the_lending_library_is_migrated_though_the_worker_dies(own, model):
         return lending.reply_to(call.prompt)
 
     model.script("", reply)
-    migration = Migration(api, project_with(api, lending.old_files()))
-    gate = migration.approve(until="blocker")
-    print(migration["error"], migration["output"], gate)
-    for each in migration.told("migration.compared"): print(each)
-    migration.answer(gate, rules=lending.RULE)
+    old = lending.old_files() | {"NOTICE.txt": b"Caf\xe9"}
+    migration = Migration(api, project_with(api, old))
+    plan = migration.next_gate()
+    assert plan["kind"] == "migration-plan"
+    assert plan["content"]["points"] == ["17 files in 5 units will be compiled for Java 17."]
+    assert re.findall(r"## \d\. (\S+)", plan["content"]["plan"]) == ["basics", "fines", "model", "catalogue", "desk"]
+
+    blocker = migration.approve(until="blocker")
+    assert len(blocker["content"]["tries"]) == 4
+    assert "`Catalogue.load(String): only one side throws`" in blocker["content"]["blocker_report"]
+    assert 'Fields.of("")\nold: result []\nnew: result [""]' in blocker["content"]["blocker_report"]
+    assert [len(model.asked(f"Migrate {unit}.")) for unit in ("fines", "desk")] == [1, 0]
+    assert migration.decide(blocker).status_code == 400
+    migration.answer(blocker, rules=lending.RULE)
+
+    final = migration.approve()
+    assert (final["kind"], final["schema"]["required"], migration.package()) == ("equivalence", ["unproved"], None)
+    migration.answer(final, unproved="Read by eye.")
+    assert migration.next_gate() is None
+    assert migration["status"] == "succeeded"
+
+    # No input of the tester's has this space, which strip() removes and trim() keeps.
+    [mend] = model.asked("Mend basics.")
+    assert 'Text.clean("\u2003a\u2003")\nold: result "\u2003a\u2003"\nnew: result "a"' in mend.prompt
+    [mend] = model.asked("Mend desk.")
+    assert "Receipts.java:21: incompatible types: java.util.Date cannot be converted" in mend.prompt
+    assert lending.RULE in model.asked("Migrate desk.")[0].prompt
+    assert "public List<Book> search(String word) {...}" in mend.prompt
+    compared = {each["version"]: each for each in migration.told("migration.compared")}
+    assert sorted(name for name, each in compared.items() if not each["ok"]) == [
+        f"comparison-{unit} 1.0" for unit in ("basics", "catalogue", "desk")
+    ]
+    assert compared["comparison 1.0"]["inputs"] > 700
+
+    package = trees.unpack(api.get(f"projects/{migration['project']}/package/").content)
+    for path in filter(lambda path: path.endswith(".java"), old):
+        assert package[path] == (lending.HERE / "new" / path).read_bytes()
+    assert package["NOTICE.txt"] == b"Caf\xe9"
+    assert all(each in package["pom.xml"] for each in (b"<source>17<", b"<target>17<", b">UTF-8<"))
+    assert b"Loan.java`, `src/main/java/lending/model/Member.java`" in package["migration/old-architecture.md"]
+    report = package["migration/report.md"].decode()
+    assert re.findall(r"(?m)^\| `(.+)` \|", report) == ["Receipts.heading()", "Receipts.winsVoucher()"]
+    assert "| Vector | 15 | 0 |" in report
+    assert "Waived: Read by eye." in report
+
+    # Only the call in flight is sent again. Each of the 18 replies is stored and paid for once.
+    assert (len(killed), len(model.calls), migration["usage"]["output_tokens"]) == (1, 19, 18 * 5)
+
+
+def java(name, body):
+    return f"package app;\n\npublic class {name} {{ {body} }}\n"
+
+
+def sent(name, body):
+    return f"FILE: src/app/{name}.java\n```java\n{java(name, body)}```"
+
+
+RATE = "public static int of(int age) { return age < 18 ? 1 : 2; }"
+PRICE = "public static int of(int age) { return 5 * Rate.of(age); }"
+OLD = {
+    "Rate": RATE,
+    "Price": PRICE,
+    "Codec": "public static String of(byte[] data) { return new sun.misc.BASE64Encoder().encode(data); }",
+    "Mail": "public static String of() { return Codec.of(new byte[0]); }",
+}
+
+
+@pytest.mark.timeout(600)
+def test_what_cannot_be_migrated_is_left_for_a_person_and_holds_up_nothing_else(api, model):
+    replies = {
+        "Describe the old architecture.": json.dumps({"overview": "Prices.", "parts": [], "risks": []}),
+        "Plan the migration.": json.dumps({"conventions": "Keep it simple.", "units": []}),
+        "Find the units to change.": json.dumps({"units": ["price"]}),
+        "Write adapters for rate.": sent("Rate", "public static int of(int age) { return LegacyRate.of(age); }"),
+        "Migrate price.": sent("Rate", RATE),
+        AGAIN: sent("Price", PRICE),
+        "Mend price.": sent("Price", PRICE.replace("5 * Rate.of(age)", "Rate.of(age) * 5")),
+    }
+    for unit in "rate", "price":
+        replies[f"Choose inputs for {unit}."] = json.dumps({"scenarios": []})
+    for verb in "Migrate", "Mend":
+        replies[f"{verb} rate."] = sent("Rate", RATE.replace("<", "<="))
+    for verb in "Migrate", "Mend", "Write adapters for":
+        replies[f"{verb} codec."] = sent("Codec", OLD["Codec"])
+    for ending, reply in replies.items():
+        model.script(ending, reply)
+    project = project_with(api, {f"src/app/{name}.java": java(name, body) for name, body in OLD.items()} | {"a": ""})
+    migration = Migration(api, project, "Move it to JDK 11.")
+
     gate = migration.next_gate()
-    print(migration["error"], migration["output"], gate)
-    for each in migration.told("migration.compared"): print(each)
-    migration.answer(gate, unproved="Read by eye.")
-    package = migration.finish()
-    print(migration["output"])
-    import pathlib
-    pathlib.Path("/tmp/legacy_prompts.txt").write_text("\n=========\n".join(c.prompt for c in model.calls))
-    print(package["migration/plan.md"], package["migration/old-architecture.md"])
+    assert "src/app/Codec.java, src/app/Mail.java cannot be compiled here" in gate["content"]["points"][1]
+    migration.reject(gate, "Say more.")
+    migration.answer(migration.next_gate(), rules="Use no var.")
+    assert "Say more." in model.asked("Plan the migration.")[1].prompt
+    migration.next_gate()
+    pending = api.get("approvals/", params={"run": migration["id"], "status": "pending"}).json()["results"]
+    blockers = {each["title"]: each for each in pending}
+    assert "Rate.of(18)\nold: result 2\nnew: result 1" in blockers["Give rules for rate"]["content"]["blocker_report"]
+    migration.reject(blockers["Give rules for codec"], "We will do it.")
+    migration.answer(blockers["Give rules for rate"], rules="An adult is 18.")
+    migration.reject(migration.next_gate(), "Put the factor last.")
+    final = migration.next_gate()
+    assert migration.decide(final).status_code == 400
+    migration.answer(final, manual="Next week.")
+
+    assert migration.next_gate() is None
+    assert (migration["status"], migration["error"]) == (
+        "partial",
+        "These units need manual work: codec (left out), rate (behind an adapter), mail (left out).",
+    )
+    assert [len(model.asked(f"Mend {unit}.")) for unit in ("rate", "codec", "price")] == [4, 3, 1]
+    assert "you may write only src/app/Price.java" in model.asked(AGAIN)[0].prompt
+    package = migration.package()
+    assert {path: text for path, text in package.items() if path.startswith("src/")} == {
+        "src/app/LegacyRate.java": java("LegacyRate", RATE),
+        "src/app/Rate.java": java("Rate", "public static int of(int age) { return LegacyRate.of(age); }"),
+        "src/app/Price.java": java("Price", "public static int of(int age) { return Rate.of(age) * 5; }"),
+    }
+    assert package["migration/left-out/src/app/Mail.java.txt"] == java("Mail", OLD["Mail"])
+    for said in "Migrated to Java 11: 1 of 4 units.", "It failed 5 times.", "We will do it.", "It needs codec":
+        assert said in migration["output"]
+
+    assert Migration(api, project).next_gate()["proposal"] == {"rules": "Use no var.\n\nAn adult is 18."}
+
+
+def test_what_cannot_be_migrated_at_all_is_refused_before_a_token_is_spent(api, model):
+    project = project_with(api, {})
+    migration = Migration(api, project)
+    assert migration.next_gate() is None
+    assert (migration["status"], migration["error"][:26]) == ("failed", "This project has no source")
+    upload(api, project, {"shop.py": "print 'old'"})
+    migration.retry()
+    migration.next_gate()
+    assert "this team migrates only Java" in migration["error"]
+    assert not model.calls

@@ -22,9 +22,7 @@ POM = "pom.xml"
 RESOURCES = "src/main/resources"
 
 _version = re.compile(r"(?i)(?:java|jdk)[ -]*(?:se *)?(?:1\.)?(\d+)(?: *(?:to|->|→|到) *(\d+))?")
-_language = re.compile(
-    r"(?i)\b(?:to|into) (kotlin|scala|groovy|python|golang|rust|c#|c\+\+|\w+script)"
-)
+_language = re.compile(r"(?i)\b(?:to|into) (kotlin|scala|groovy|python|golang|rust|c#|c\+\+|\w+script)")
 _test = re.compile(r"(?!(.*/)?src/main/)(.*/)?tests?/")
 _library = re.compile(r"(.*/)?libs?/.*\.jar")
 _encoding = re.compile(rb"(<(?:project\.build\.sourceEncoding|encoding)>)\s*([\w-]+)\s*(?=<)")

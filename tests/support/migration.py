@@ -13,10 +13,14 @@ lending = SimpleNamespace(**runpy.run_path(str(FLASH_SALE.with_name("lending") /
 needs_java = pytest.mark.skipif(not shutil.which("javac"), reason="Java is not installed.")
 
 
+def upload(api, project, files):
+    api.post(f"projects/{project}/source/", files={"file": ("old.zip", zipped(files))}).raise_for_status()
+
+
 def project_with(api, files):
     project = api.post("projects/", json={"name": "Old code"}).raise_for_status().json()["id"]
     if files:
-        api.post(f"projects/{project}/source/", files={"file": ("old.zip", zipped(files))}).raise_for_status()
+        upload(api, project, files)
     return project
 
 

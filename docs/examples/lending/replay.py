@@ -8,7 +8,8 @@ from pathlib import Path
 
 import script
 
-sys.path[:0] = [str(script.HERE.parents[2]), str(script.HERE.with_name("flash-sale"))]
+sys.path.insert(0, str(script.HERE.parents[2]))
+sys.path.insert(0, str(script.HERE.with_name("flash-sale")))
 
 import server
 

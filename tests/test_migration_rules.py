@@ -1,0 +1,185 @@
+"""The migration team's rules, without an installation."""
+
+import asyncio
+import re
+
+import pytest
+from pydantic import ValidationError
+
+from agents.errors import Failure
+from artifacts import trees
+from teams.legacy import baselines, codebases, comparisons, outcomes, parsing, plans, running
+from teams.legacy.inputs import Scenarios, Step
+from teams.legacy.interfaces import Class, Member, lost
+from tests.support.migration import needs_java
+
+pytestmark = pytest.mark.once
+
+
+@pytest.mark.parametrize(
+    ("request_", "outcome"),
+    [
+        ("From Java 6 to Java 17.", 17),
+        ("java 1.6 -> 11", 11),
+        ("把 JDK1.6 升级到 JDK17", 17),
+        ("Modernise it.", "names none"),
+        ("It is Java 6.", "names Java 6"),
+        ("Java 6 to 21", "names Java 21"),
+        ("Port this Java 8 code to Kotlin.", "not to Kotlin"),
+    ],
+)
+def test_the_request_states_the_target(request_, outcome):
+    if isinstance(outcome, int):
+        assert codebases.target_in(request_) == outcome
+    else:
+        with pytest.raises(Failure, match=outcome):
+            codebases.target_in(request_)
+
+
+def test_sources_are_read_in_their_encoding_and_no_old_build_reaches_the_new_code():
+    text = 'package a.b;\r\nclass C { String s = "价格"; }'
+    others = ["src/a/b/words.properties", "lib/used.jar", "dist/old.jar", "src/a/b/C.class", "build.xml"]
+    packed = trees.pack({"src/a/b/C.java": text.encode("gbk"), "test/T.java": b""} | dict.fromkeys(others, b""))
+    with pytest.raises(Failure, match=r"src/a/b/C\.java is not in UTF-8\. Name its encoding"):
+        codebases.split(packed, {})
+    code = codebases.Codebase(None, 17, *codebases.split(packed, {"encoding": "GBK"}))
+    assert code.sources == {"src/a/b/C.java": text}
+    assert sorted(code.needed) == ["lib/used.jar", "src/a/b/words.properties"]
+    with pytest.raises(Failure, match="201 Java files"):
+        codebases.split(trees.pack({f"C{number}.java": b"" for number in range(201)}), {})
+
+
+def test_a_file_uses_what_it_can_see_and_units_follow_their_needs():
+    sources = {
+        "a/A.java": "package a; import b.*; class A { B b; }",
+        "a/Twin.java": 'package a; class Twin { Object o = Class.forName("c.C"); } // not A',
+        "b/B.java": "package b; class B extends c.C { Twin twin; }",
+        "b/Twin.java": "package b; class Twin { B b; }",
+        "c/C.java": "package c;\n/** Used by a.A. */\nclass C { }",
+    }
+    graph = {file.path: file.uses for file in parsing.read(sources)}
+    assert graph == {
+        "a/A.java": ["b/B.java"],
+        "a/Twin.java": ["c/C.java"],
+        "b/B.java": ["b/Twin.java", "c/C.java"],
+        "b/Twin.java": ["b/B.java"],
+        "c/C.java": [],
+    }
+    groups = [plans.Group(name="应用", files=["a/A.java"], changes="")]
+    assert [(unit.name, unit.files, unit.needs) for unit in plans.arrange(groups, graph)] == [
+        ("c", ["c/C.java"], []),
+        ("twin", ["a/Twin.java"], ["c"]),
+        ("b", ["b/B.java", "b/Twin.java"], ["c"]),
+        ("unit", ["a/A.java"], ["b"]),
+    ]
+
+
+def cart(*members, access=2):
+    fields = {"gives": "int", "static": True, "abstract": False, "access": access}
+    found = [Member(id=f"shop.Cart.{name}()", name=name, types=types, **fields) for name, *types in members]
+    return [Class(name="shop.Cart", file="Cart.java", form="class", parents=[], members=found)]
+
+
+def test_types_in_a_signature_may_change_and_nothing_else():
+    old = cart(["add", "java.util.Vector"])
+    assert not list(lost(old, cart(["add", "java.util.List"])))
+    for new in [], cart(["add"]), cart(["put", "java.util.Vector"]), cart(["add", "java.util.Vector"], access=0):
+        assert list(lost(old, new))
+
+
+@pytest.mark.parametrize(
+    ("call", "fault"),
+    [
+        ({"on": "Till", "call": "new"}, "neither the full name"),
+        ({"on": "Cart", "call": "total"}, "no constructor or static member"),
+        ({"on": "Cart", "call": "add", "args": [[{"ref": "tea"}]]}, "no earlier call"),
+        ({"on": "Cart", "call": "add", "args": [{"price": 3}]}, "none of the forms"),
+        ({"on": "Cart", "call": "add", "args": [{"date": "soon"}]}, "isoformat"),
+    ],
+)
+def test_an_input_that_cannot_be_run_goes_back_to_the_tester(call, fault):
+    with pytest.raises(ValidationError, match=f"Scenario 1, call 1: .*{fault}"):
+        Scenarios.model_validate({"scenarios": [{"calls": [call]}]}, context=cart(["add", "int"]))
+
+
+def test_order_counts_only_where_the_old_code_promised_it_and_only_it_has_wildcards():
+    ab, ba, loose = {"items": ["a", "b"]}, {"items": ["b", "a"]}, {"unordered": True}
+    assert outcomes.same(ab | loose, ba)
+    assert not outcomes.same(ab, ba | loose)
+    assert not outcomes.same(ab | loose, {"items": ["a", "a"]})
+    steady = outcomes.steady({"id": "1", "at": "2"}, {"id": "1", "at": "3"})
+    assert outcomes.same(steady, {"id": "1", "at": "4"})
+    assert not outcomes.same(steady, {"id": outcomes.VARIES, "at": "4"})
+
+
+OLD = """
+import java.util.*;
+public class Odd {
+    static int calls;
+    public static int count() { return ++calls; }
+    public static void quit() { System.exit(3); }
+    public static void print() { System.out.print("a"); }
+    public static void fill(Vector into) { into.add("a"); }
+    public static void call(Runnable back) { back.run(); }
+    public static Object get() { return new Vector().get(0); }
+    public static Object parse() { return Integer.valueOf("x"); }
+    public static void refuse() { throw new IllegalStateException("a"); }
+    public static Map keys() { Map m = new TreeMap(); m.put("a", 1); m.put("q", 2); m.put("B", 3); return m; }
+    public static int sum() { int i = 0; while (i < 9) i++; return i; }
+    public static int halt() { return 1; }
+    public static int last() { return 1; }
+    public static void spin() { for (;;) { } }
+    public static int deep() { return deep(); }
+    public static String identity() { return new Object().toString(); }
+    public static boolean today() { return Calendar.getInstance().get(Calendar.YEAR) == new Date().getYear() + 1900; }
+}
+"""
+CHANGES = {
+    "exit(3)": "exit(4)",
+    'print("a")': 'print("b")',
+    'into.add("a")': "",
+    "back.run();": "back.run(); back.run();",
+    "new Vector().get": "new ArrayList().get",
+    'valueOf("x")': 'valueOf("y")',  # only the JDK's own message changes
+    'Exception("a")': 'Exception("b")',
+    "new TreeMap()": "new HashMap()",
+    "i++;": "i--;",
+    "halt() {": "halt() { Runtime.getRuntime().halt(0);",
+}
+
+
+@needs_java
+def test_each_way_of_differing_is_seen_and_what_cannot_be_compared_is_listed():
+    arguments = {"fill": [[]], "call": [{"stub": None}]}
+    names = ["count", *re.findall(r"public static \w+ (\w+)\(", OLD)]
+    inputs = [[Step(on="Odd", call=name, args=arguments.get(name, []), static=True)] for name in names]
+    code, new = codebases.Codebase(None, 17, {"Odd.java": OLD}, {}), OLD
+    for before, after in CHANGES.items():
+        new = new.replace(before, after)
+
+    old = asyncio.run(running.old(code, "", inputs))
+    baseline = baselines.Baseline(**baselines.of(old, inputs, old.classes, ["Odd.java"]))
+    cases = baseline.cases
+    ran = asyncio.run(running.new(code, {"Odd.java": new}, [[call.step for call in case] for case in cases], []))
+
+    assert [case[0].outcome for case in cases[:2]] == [{"result": "1"}] * 2
+    assert sorted(cluster.cause for cluster in comparisons.judge(ran, cases, old.classes)["clusters"]) == [
+        "Odd.call(Runnable): calls to stubs",
+        "Odd.fill(Vector): argument 1 afterwards",
+        "Odd.get(): thrown",
+        "Odd.halt(): no answer",
+        "Odd.keys(): result",
+        "Odd.print(): printed",
+        "Odd.quit(): thrown",
+        "Odd.refuse(): thrown",
+        "Odd.sum(): no answer",
+    ]
+    unproved = dict(baselines.unproved(old.classes, cases, baseline.stopped))
+    assert unproved == {
+        "Odd.calls": "no input calls it directly",
+        "Odd.new()": "no input calls it directly",
+        "Odd.deep()": "it needs too much memory",
+        "Odd.spin()": "it does not finish",
+        "Odd.identity()": "some of what it gives differs from one run of the old code to the next",
+        **{f"Odd.{name}()": "every input made it throw" for name in ("get", "parse", "quit", "refuse")},
+    }
