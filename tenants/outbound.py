@@ -126,7 +126,7 @@ class _Body(httpx2.AsyncByteStream):
     def __init__(self, reply: aiohttp.ClientResponse) -> None:
         self._reply = reply
 
-    def __aiter__(self) -> AsyncIterator[bytes]:  # type: ignore[override]
+    def __aiter__(self) -> AsyncIterator[bytes]:
         return pieces(self._reply)
 
     async def aclose(self) -> None:
