@@ -16,6 +16,7 @@ from django.utils.translation import gettext_lazy as _
 from django.utils.translation import ngettext
 from unfold.widgets import UnfoldAdminSelectWidget, UnfoldAdminTextareaWidget
 
+from agents.admin.registry import RegistryAdmin
 from agents.forms import PhrasesField
 from approvals.models import Approval
 from orchestration import workflows
@@ -57,7 +58,7 @@ class PresetForm(forms.ModelForm):
 
 
 @admin.register(Preset, site=site)
-class PresetAdmin(ScopedAdmin):
+class PresetAdmin(RegistryAdmin):
     form = PresetForm
     list_display = ["name", "description"]
     search_fields = ["name", "description"]

@@ -190,6 +190,31 @@ def test_only_the_platform_owner_sees_usage_across_tenants(site, new_team):
     assert first.admin.session.get("/platform/usage/", params=period | {"csv": "all"}).status_code == 403
 
 
+def test_the_lists_of_budgets_give_each_its_own_figure(site, team, new_team):
+    with team.scope():
+        Budget.objects.create(kind="run", max_tokens=5000)
+        project = Project.objects.create(name="Shop")
+    team.admin.api.run(tasks=[task("a"), task("b")])
+    team.admin.api.run(tasks=[task("a")])
+    add_call(team, provider="ours", project_id=project.pk, cost=Decimal("0.5"))
+    add_call(other := new_team(), input_tokens=7000)
+    with team.scope():
+        Budget.objects.create(kind="month", max_tokens=9000)
+        Budget.objects.create(kind="project", target=project.pk, max_tokens=500, max_cost=2)
+        Budget.objects.create(kind="phase", phase="plan", max_cost=1)
+    page = words(team.admin.session.get("/admin/agents/budget/").text)
+    for row in (
+        "All calls 155 of 9,000 tokens",
+        "Shop 110 of 500 tokens and $0.5000 of $2.0000",
+        "Each run 30 of 5,000 tokens, in the fullest",
+        "Each run Nothing since it was saved",
+        "sets it. 45 tokens",
+    ):
+        assert row in page
+    grants = owner_session(site.url).get("/admin/agents/platformgrant/", params={"q": other.tenant.slug})
+    assert f"{other.tenant.slug} 7,010 tokens" in words(grants.text)
+
+
 @pytest.mark.once
 def test_figures_stay_short_and_never_round_a_cost_to_nothing():
     assert [figures.brief(each) for each in (0, 999, 1250, 999_999, 2e9)] == ["0", "999", "1.25k", "1M", "2B"]

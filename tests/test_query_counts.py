@@ -28,7 +28,14 @@ def unique_sets(model):
             yield [model._meta.get_field(name) for name in constraint.fields]
 
 
+def can_vary(field):
+    return issubclass(field.related_model, Scoped) if field.is_relation else not isinstance(field, models.DateField)
+
+
 def other_value(field, value, number):
+    if field.is_relation:
+        others = field.related_model.objects.exclude(pk=value).order_by("pk").values_list("pk", flat=True)
+        return others[number - 1 :].first() or value
     if isinstance(field, models.AutoField):
         return None
     if isinstance(field, models.UUIDField):
@@ -45,8 +52,7 @@ def multiply(model):
     for number in range(1, COPIES + 1):
         values = {field.attname: getattr(row, field.attname) for field in model._meta.concrete_fields}
         for fields in unique_sets(model):
-            plain = [each for each in fields if not each.is_relation and not isinstance(each, models.DateField)]
-            for field in sorted(plain, key=lambda each: bool(each.choices))[:1]:
+            for field in sorted(filter(can_vary, fields), key=lambda each: (each.is_relation, bool(each.choices)))[:1]:
                 values[field.attname] = other_value(field, values[field.attname], number)
         with suppress(IntegrityError):  # there can be only one
             model.objects.bulk_create([model(**values)])

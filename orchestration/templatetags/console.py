@@ -15,7 +15,6 @@ from tenants import access, sites  # as a module: importing Unfold loads this fi
 
 register = template.Library()
 register.filter("markdown", markdown.render)
-register.filter("whole_markdown", markdown.render_whole)
 register.filter("exact", review.exact)
 register.filter("gist", review.gist)
 register.filter("legible", review.legible)
