@@ -1,24 +1,20 @@
 """How Tutti behaves as a service, on both databases: python -m benchmarks.service
 
-Start-up, idle cost, the delay before a run's first call, takeover after kills, and one tenant's delay behind
-another's 2,000 runs.
+Start-up, idle cost, takeover after kills, and one tenant's delay behind another's 2,000 runs.
 """
 
 import asyncio
 import json
-import resource
 import statistics
-import tempfile
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
 
-import aiohttp
 import uvloop
 
-from benchmarks.engines.__main__ import timed_model
-from tests.support import services
+from benchmarks import rig
+from benchmarks.wide import calling
 from tests.support.client import Client, task
 from tests.support.installation import Installation
 from tests.support.scripted import ScriptedModel
@@ -32,23 +28,10 @@ def seconds(work: Callable[[], object]) -> float:
 
 
 def idle_percent(site: Installation) -> float:
-    def used() -> float:
-        return sum(sum(process.cpu_times()[:2]) for process in site.family())
-
     time.sleep(3)
-    before = used()
+    before = rig.cpu_seconds(site.family())
     time.sleep(20)
-    return round((used() - before) / 20 * 100, 1)
-
-
-def first_call_ms(api: Client, model: ScriptedModel) -> float:
-    sent, called = [], []
-    model.script("do a", lambda call: called.append(time.monotonic()) or "Done.")
-    for number in range(50):
-        time.sleep(number % 10 * 0.007)  # out of step with any poll
-        sent.append(time.monotonic())
-        api.run(tasks=[task("a")])
-    return round(1000 * statistics.median(end - start for start, end in zip(sent, called, strict=True)), 1)
+    return round((rig.cpu_seconds(site.family()) - before) / 20 * 100, 1)
 
 
 def takeovers(site: Installation, api: Client, model: ScriptedModel) -> dict[str, float]:
@@ -76,14 +59,8 @@ def flood(url: str, key: str, milliseconds: int) -> None:
     tasks = [*(task(name, instruction=f"[[{name} {milliseconds}]]") for name in "abc"), task("join", *"abc")]
 
     async def submit_all() -> None:
-        options = {"connector": aiohttp.TCPConnector(limit=0), "headers": {"Authorization": f"Bearer {key}"}}
-        async with aiohttp.ClientSession(url, **options) as http:
-
-            async def run() -> None:
-                async with http.post("/api/v1/runs/?wait=300", json={"input": "x", "tasks": tasks}) as reply:
-                    assert (await reply.json())["status"] == "succeeded"
-
-            await asyncio.gather(*(run() for _ in range(2000)))
+        async with calling.session(Client(url, key)) as http:
+            await asyncio.gather(*(calling.run(http, tasks) for _ in range(2000)))
 
     uvloop.run(submit_all())
 
@@ -100,20 +77,18 @@ def delay_behind(busy: Client, quiet: Client, milliseconds: int) -> dict[str, fl
     return {"p50": round(statistics.median(times), 2), "max": max(times)}
 
 
-def measure(storage: dict[str, str]) -> dict[str, object]:
+def measure(database: str) -> dict[str, object]:
     with ExitStack() as stack:
         model = ScriptedModel()
-        site = Installation(stack.enter_context(tempfile.TemporaryDirectory()), model, **storage)
+        site = stack.enter_context(rig.installation(database, model))
         stack.callback(model.close)
-        stack.callback(site.kill)
         api = site.client()
         site.run("addtenant", "quiet")
         found: dict[str, object] = {"ready_s": seconds(site.up), "idle_percent_of_a_core": idle_percent(site)}
-        found["first_call_ms"] = first_call_ms(api, model)
         found["takeover_s"] = takeovers(site, api, model)
         site.processes[-1].terminate()
         until(lambda: not site.family())
-        site.env["OPENAI_BASE_URL"] = timed_model(stack).url
+        site.env["OPENAI_BASE_URL"] = stack.enter_context(rig.timed_model()).url
         site.up()
         for milliseconds in 0, 2000:
             delay = delay_behind(api, site.client("quiet"), milliseconds)
@@ -122,15 +97,9 @@ def measure(storage: dict[str, str]) -> dict[str, object]:
 
 
 def main() -> None:
-    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
-    print("embedded", json.dumps(measure({})), flush=True)
-    postgres, redis = services.Postgres(durable=True), services.Redis()
-    try:
-        storage = {"DATABASE_URL": postgres.start().create("tutti"), "REDIS_URL": redis.start().url}
-        print("scaled out", json.dumps(measure(storage)))
-    finally:
-        postgres.remove()
-        redis.stop()
+    rig.allow_many_sockets()
+    for database in rig.DATABASES:
+        print(database, json.dumps(measure(database)), flush=True)
 
 
 if __name__ == "__main__":

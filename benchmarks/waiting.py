@@ -7,20 +7,16 @@ difference in question. The model answers at once, so the times are the platform
 
 import argparse
 import statistics
-import tempfile
 import time
 from collections import defaultdict
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
-from pathlib import Path
+from contextlib import contextmanager
 
-import psutil
-
+from benchmarks import rig
 from tests.support.client import Client, task
 from tests.support.installation import Installation
 from tests.support.scripted import ScriptedModel
-from tests.support.services import Postgres, Redis
 
 RESULT = "".join(f"Finding {number} concerns item {number * 7919 % 10_007}. " for number in range(600))
 CALLERS = 8
@@ -38,15 +34,7 @@ with scope.tenant(actions.find_tenant("default").id):
 
 @contextmanager
 def installed(database: str, model: ScriptedModel) -> Iterator[Installation]:
-    with ExitStack() as stack:
-        settings = {}
-        if database == "postgresql":
-            postgres, redis = Postgres(durable=True), Redis()
-            stack.callback(postgres.remove)
-            stack.callback(redis.stop)
-            settings = {"DATABASE_URL": postgres.start().create("tutti"), "REDIS_URL": redis.start().url}
-        site = Installation(Path(stack.enter_context(tempfile.TemporaryDirectory())), model, **settings)
-        stack.callback(site.kill)
+    with rig.installation(database, model) as site:
         site.up()
         site.run("shell", "-c", SET_UP)
         yield site
@@ -76,10 +64,6 @@ def seconds_for_a_run(api: Client) -> float:
     return time.perf_counter() - began
 
 
-def cpu_seconds(processes: list[psutil.Process]) -> float:
-    return sum(sum(process.cpu_times()[:2]) for process in processes)
-
-
 def runs_a_second(api: Client, runs: int) -> float:
     began = time.perf_counter()
     with ThreadPoolExecutor(CALLERS) as callers:
@@ -88,10 +72,10 @@ def runs_a_second(api: Client, runs: int) -> float:
 
 
 def describe(site: Installation, alone: list[float], rates: list[float]) -> dict[str, str]:
-    workers = site.workers(busy=True) + site.workers(busy=False)
-    before = cpu_seconds(workers)
+    workers = rig.workers(site)
+    before = rig.cpu_seconds(workers)
     time.sleep(IDLE_SECONDS)
-    idle = (cpu_seconds(workers) - before) / IDLE_SECONDS
+    idle = (rig.cpu_seconds(workers) - before) / IDLE_SECONDS
     waiting = count(site, "status = 'waiting'")
     return {
         "Runs waiting": f"{waiting:,}",
@@ -136,11 +120,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=10_000, help="How many wait.")
     parser.add_argument("--probes", type=int, default=15, help="How many other runs are timed alone, in each turn.")
-    parser.add_argument("--database", choices=["sqlite", "postgresql"], action="append", help="Default: both.")
+    parser.add_argument("--database", choices=rig.DATABASES, action="append", help="Default: both.")
     options = parser.parse_args()
     if options.runs < 1 or options.probes < 2:
         parser.error("It takes at least one run and two probes.")
-    for database in options.database or ["sqlite", "postgresql"]:
+    for database in options.database or rig.DATABASES:
         compare(database, options.runs, options.probes)
 
 

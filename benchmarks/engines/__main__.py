@@ -16,21 +16,13 @@ from contextlib import ExitStack
 from pathlib import Path
 from types import SimpleNamespace
 
-from tests.support import services
+from benchmarks import rig
 from tests.support.installation import Installation
-from tests.support.waiting import until
 
 HERE = Path(__file__).parent
 PYTHON = HERE / ".venv" / "bin" / "python"
 PEERS = ["dbos", "langgraph"]
 COST = {"chain": "hop_ms", "burst": "seconds", "uneven": "over_critical_path_s", "crowd": "over_critical_path_s"}
-
-
-def timed_model(stack: ExitStack) -> SimpleNamespace:
-    port = services.free_port()
-    stack.callback(subprocess.Popen([sys.executable, HERE / "model.py", str(port)]).terminate)
-    until(lambda: services.listening(port))
-    return SimpleNamespace(url=f"http://127.0.0.1:{port}/v1")
 
 
 def measure(engine: str, model: SimpleNamespace, storage: dict[str, str], workloads: list[str]) -> list[dict]:
@@ -57,12 +49,7 @@ def main() -> None:
         subprocess.check_call([sys.executable, "-m", "venv", HERE / ".venv"])
     subprocess.check_call([PYTHON, "-m", "pip", "install", "--quiet", "-r", HERE / "requirements.txt"])
     samples = defaultdict(list)
-    with ExitStack() as stack:
-        postgres, redis = services.Postgres(durable=True), services.Redis()
-        stack.callback(postgres.remove)
-        stack.callback(redis.stop)
-        postgres.start(), redis.start()
-        model = timed_model(stack)
+    with rig.servers() as (postgres, redis), rig.timed_model() as model:
         for number, engine in enumerate(options.engines * options.rounds):
             storage = {"DATABASE_URL": postgres.create(f"bench{number}"), "REDIS_URL": redis.url}
             for row in measure(engine, model, storage, options.workloads):

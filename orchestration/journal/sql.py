@@ -80,6 +80,7 @@ def _update(columns: Sequence[str], *more: str) -> str:
     )
 
 
+ADD_RUNS = _insert(Run)
 SAVE_TASKS = _insert(Task, ("run_id", "name"))
 SAVE_TRANSCRIPTS = _insert(Task, ("run_id", "name"), only=["transcript"])
 ADD_EVENTS = _insert(Event)
