@@ -10,6 +10,7 @@ from django.db import transaction
 
 from agents.models import Agent, Roster
 from tenants import scope
+from tenants.prepared import Among, Query
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,6 +43,8 @@ class Card:
 
 Cards = dict[str, Card]  # by name, in priority order
 FIELDS = [field.name for field in fields(Card)]
+_enabled = Query(Agent.objects.filter(enabled=True).values_list(*FIELDS))
+_stored = Query(Roster.objects.filter(Among("pk")).values_list("pk"))
 
 
 @transaction.atomic(savepoint=False)
@@ -49,9 +52,9 @@ def current() -> tuple[Roster, Cards]:
     """The active tenant's roster as its cards stand now. Its id comes from its content, so equal ones are one row."""
     tenant_id = scope.active()
     assert tenant_id
-    cards = [Card(**row) for row in Agent.objects.filter(enabled=True).values(*FIELDS)]
+    cards = [Card(*row) for row in _enabled()]
     roster = Roster(id=uuid.uuid5(tenant_id, orjson.dumps(cards).decode()), tenant_id=tenant_id)
-    if not Roster.objects.filter(pk=roster.pk).exists():
+    if not _stored([roster.pk]):
         roster.cards = [asdict(card) for card in cards]
         Roster.objects.bulk_create([roster], ignore_conflicts=True)
     return roster, {card.name: card for card in cards}

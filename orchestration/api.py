@@ -99,9 +99,9 @@ class RunViewSet(api.TenantViewSet):
         cursor = queries.read(queries.Cursor, request.query_params).after
         if not Run.objects.filter(pk=id).exists():
             raise NoSuchRun
-        page = events.after(id, cursor, events.PAGE + 1)
-        more = len(page) > events.PAGE and replace_query_param(request.build_absolute_uri(), "after", page[-2]["seq"])
-        return Response({"results": page[: events.PAGE], "next": more or None})
+        page, more = events.after(id, cursor)
+        link = replace_query_param(request.build_absolute_uri(), "after", page[-1]["seq"]) if more else None
+        return Response({"results": page, "next": link})
 
     pause = _control("pause", "Let calls in flight finish, and start no more")
     resume = _control("resume", "Carry on from a pause", Resume)

@@ -5,12 +5,13 @@ from typing import Any
 from uuid import UUID
 
 from django.db import transaction
-from django.db.models import QuerySet
+from django.db.models import BigIntegerField, UUIDField
 from django.utils import timezone
 
 from approvals.models import Approval
 from orchestration import hints
 from orchestration.models import Event, Run, Status
+from tenants.prepared import Given, Query
 
 PAGE = 200
 
@@ -42,7 +43,12 @@ def of_ending(status: Status, output: str, error: str) -> list[Draft]:
     return [*drafts, ("run.end", "", {"status": status})]
 
 
-def after(run_id: UUID, cursor: int, limit: int = PAGE) -> list[dict[str, Any]]:
-    rows: QuerySet[Event, Any] = Event.objects.filter(run_id=run_id, seq__gt=cursor).order_by("seq")
-    page = list(rows.values("seq", "type", "task", "data", "at")[:limit])
-    return [event | {"task": event["task"] or None} for event in page]
+_COLUMNS = "seq", "type", "task", "data", "at"
+_later = Event.objects.filter(run_id=Given("run", UUIDField()), seq__gt=Given("cursor", BigIntegerField()))
+_page = Query(_later.order_by("seq").values_list(*_COLUMNS)[: PAGE + 1])
+
+
+def after(run_id: UUID, cursor: int) -> tuple[list[dict[str, Any]], bool]:
+    """A page, and whether there is another."""
+    rows = _page(run=run_id, cursor=cursor)
+    return [dict(zip(_COLUMNS, row, strict=True), task=row[2] or None) for row in rows[:PAGE]], len(rows) > PAGE

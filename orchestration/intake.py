@@ -5,7 +5,7 @@ from typing import Any
 from uuid import UUID
 
 from django.db.models import Exists, Q
-from django.db.models.functions import Now
+from django.utils import timezone
 
 from agents import cards
 from agents.knowledge import sample
@@ -66,7 +66,7 @@ class Catalogue:
             input=request.input,
             continues_id=request.continues,
             project_id=project_id,
-            wake_at=Now(),
+            created_at=timezone.now(),
         )
         limit = settings.max_tokens
         return run, Budget(kind=Budget.Kind.RUN, target=run.id, max_tokens=limit) if limit else None

@@ -111,7 +111,7 @@ def _pages(wanted: list[tuple[UUID, UUID, int]]) -> list[list[dict[str, Any]]]:
     found = {}
     for tenant_id, run_id, cursor in set(wanted):
         with scope.tenant(tenant_id):
-            found[tenant_id, run_id, cursor] = events.after(run_id, cursor)
+            found[tenant_id, run_id, cursor] = events.after(run_id, cursor)[0]
     return [found[each] for each in wanted]
 
 

@@ -12,6 +12,7 @@ from django.utils.translation import gettext_lazy
 from tenants import database, scope
 from tenants.errors import Forbidden, Refused, Unauthenticated
 from tenants.models import ApiKey, Member, Role
+from tenants.prepared import Among, Query
 
 Via = Literal["api", "console", "admin", "socket", "command", "system"]
 RANK = {role: rank for rank, role in enumerate(Role.values)}
@@ -52,14 +53,17 @@ def digest(secret: str) -> str:
     return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
 
 
+_keys = ApiKey.objects.filter(Among("digest"), revoked_at=None, member__user__is_active=True)
+_member = "member__user_id", "member__user__username", "role", "member__role"
+_holders = Query(_keys.values_list("digest", "tenant_id", *_member, "tenant__suspended"))
+
+
 def by_keys(headers: Sequence[str]) -> list[Caller | Refused]:
     """Look up the callers behind several `Authorization` headers in one query."""
     digests = [digest(key) if (key := _bearer(header)) else "" for header in headers]
-    keys = ApiKey.objects.filter(digest__in=set(digests), revoked_at=None, member__user__is_active=True)
-    columns = "tenant_id", "member__user_id", "member__user__username", "role", "member__role", "tenant__suspended"
     found: dict[str, Caller | Refused] = {"": Unauthenticated("Send an API key as `Authorization: Bearer KEY`.")}
     with scope.everywhere():
-        for key_digest, tenant_id, user_id, name, *roles, suspended in keys.values_list("digest", *columns):
+        for key_digest, tenant_id, user_id, name, *roles, suspended in _holders(set(digests)):
             role = min(roles, key=RANK.__getitem__)
             found[key_digest] = Forbidden(SUSPENDED) if suspended else Caller(tenant_id, user_id, name, role, "api")
     return [found.get(each) or Unauthenticated("This API key is unknown or revoked.") for each in digests]

@@ -14,7 +14,7 @@ from django.utils.module_loading import import_string
 
 from tenants import database, scope
 from tenants.models import Job
-from tenants.polls import Poll
+from tenants.prepared import across_tenants
 
 log = logging.getLogger(__name__)
 LEASE = timedelta(seconds=8)
@@ -41,7 +41,7 @@ def back_off(tries: int) -> timedelta:
 
 
 def work(stopping: Callable[[], bool]) -> None:
-    any_due, ended = Poll(_due().values("tenant_id")[:1]), threading.Event()
+    any_due, ended = across_tenants(_due().values_list("pk")[:1]), threading.Event()
     threads = [threading.Thread(target=import_string(path), args=(ended,)) for path in companions]
     for thread in threads:
         thread.start()

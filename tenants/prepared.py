@@ -1,11 +1,12 @@
 """Queries on hot paths, compiled once. The ORM takes several times as long to write one as to run it."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import orjson
 import psycopg
 from django.db import connection, models
+from psycopg.sql import quote
 
 from tenants import scope
 
@@ -39,6 +40,21 @@ class Among(models.Func):
         return f"{sql} IN (SELECT value FROM json_each(%s))", (*params, _KEYS)
 
 
+class Given(models.Expression):
+    """Stands for the value that its `Query` is called with under this name."""
+
+    def __init__(self, name: str, output_field: "models.Field[Any, Any]") -> None:
+        super().__init__(output_field)
+        self.name = name
+
+    def as_sql(self, compiler: Any, connection: Any) -> tuple[str, Any]:
+        return "%s", [self]
+
+
+def _is_open(param: object) -> bool:
+    return param is _KEYS or param is scope.LATER or isinstance(param, Given)
+
+
 class Query:
     """The rows of a `values_list`, in whichever scope is active when it is called."""
 
@@ -46,15 +62,23 @@ class Query:
         self._query = rows.query
         self._compiled: dict[bool, tuple[Any, str, Sequence[Any], Any]] = {}
 
-    def __call__(self, keys: Collection[Any] = ()) -> list[Sequence[Any]]:
+    def __call__(self, keys: Collection[Any] = (), **given: Any) -> list[Sequence[Any]]:
         tenant_id = scope.active()
         if (everywhere := tenant_id is None) not in self._compiled:
             self._compiled[everywhere] = self._compile(everywhere)
         compiler, sql, params, converters = self._compiled[everywhere]
-        keys = [getattr(key, "hex", key) for key in keys]
-        listed = keys if POSTGRES else orjson.dumps(keys).decode()
-        own = tenant_id if POSTGRES else tenant_id and tenant_id.hex
-        rows = execute(sql, [listed if each is _KEYS else own if each is scope.LATER else each for each in params])
+
+        def filled(param: Any) -> Any:
+            if param is _KEYS:
+                listed = [getattr(key, "hex", key) for key in keys]
+                return listed if POSTGRES else orjson.dumps(listed).decode()
+            if param is scope.LATER:
+                return tenant_id if POSTGRES else tenant_id and tenant_id.hex
+            if isinstance(param, Given):
+                return param.output_field.get_db_prep_value(given[param.name], connection)
+            return param
+
+        rows = execute(sql, list(map(filled, params)))
         return list(compiler.apply_converters(rows, converters)) if converters else rows
 
     def _compile(self, everywhere: bool) -> tuple[Any, str, Sequence[Any], Any]:
@@ -62,4 +86,12 @@ class Query:
         by_key = any(isinstance(getattr(each, "lhs", None), Among) for each in self._query.where.children)
         with scope.everywhere() if everywhere else scope.named_later(by_key):
             sql, params = compiler.as_sql()
+        if POSTGRES:  # a kept plan can use a partial index only if it sees the constants
+            texts = ("%s" if _is_open(each) else quote(each).replace("%", "%%") for each in params)
+            sql, params = sql.replace("%%", "%%%%") % tuple(texts), list(filter(_is_open, params))
         return compiler, sql, params, compiler.get_converters([column for column, *_ in compiler.select])
+
+
+def across_tenants(rows: models.QuerySet[Any, Any]) -> Callable[[], list[Sequence[Any]]]:
+    """For the platform's own polls."""
+    return scope.everywhere()(Query(rows))

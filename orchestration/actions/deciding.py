@@ -18,12 +18,12 @@ from tenants import access, audit, scope
 from tenants.access import Caller
 from tenants.errors import Conflict, NotFound
 from tenants.models import Role
-from tenants.polls import Poll
+from tenants.prepared import across_tenants
 
 EXPIRIES_A_TURN = 50
 
 _late = Approval.objects.filter(status=Approval.Status.PENDING, expires_at__lte=Now(), tenant__suspended=False)
-_overdue = Poll(_late.values_list("tenant_id", "run_id", "pk")[:EXPIRIES_A_TURN])
+_overdue = across_tenants(_late.values_list("tenant_id", "run_id", "pk")[:EXPIRIES_A_TURN])
 
 
 def decide(caller: Caller, approval_id: UUID, ballot: Ballot) -> Approval:

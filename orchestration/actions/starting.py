@@ -15,6 +15,7 @@ from agents import effects
 from agents.models import Budget
 from orchestration import hints, intake, plans, transitions, workflows
 from orchestration.contracts import Fork, NewRun
+from orchestration.journal import sql
 from orchestration.models import Run, Task, TaskStatus
 from orchestration.telemetry import tracing
 from tenants import audit, database, scope
@@ -89,7 +90,7 @@ def _store(submissions: list[Submission]) -> list[UUID | Refused]:
             outcomes.append(admit(submission))
         except Refused as refusal:
             outcomes.append(refusal)
-    Run.objects.bulk_create(fresh)
+    sql.write([(sql.ADD_RUNS, [vars(run) | {"_state": None} for run in fresh])])
     Budget.objects.bulk_create(filter(None, limits))
     return outcomes
 

@@ -12,14 +12,16 @@ from uuid import UUID, uuid4
 
 from django.conf import settings
 from django.db import connection, transaction
-from django.db.models import F, QuerySet
+from django.db.models import F, Q, QuerySet
 from django.db.models.functions import Now
 from django.utils import timezone
 
 from agents import budgets
 from orchestration import hints, transitions
+from orchestration.journal import sql
 from orchestration.models import Run, Shift, Status, Task, TaskStatus
 from tenants import database, scope
+from tenants.prepared import across_tenants
 
 log = logging.getLogger(__name__)
 LEASE = timedelta(seconds=5)
@@ -27,6 +29,7 @@ RENEW_SECONDS = 1
 HUNG_RENEWALS = 60  # a loop that has not turned for this many is stuck for good
 STEADY_RENEWALS = 3  # after an outage every lease looks expired: give the others time to renew before judging
 BLAME_AFTER = 5  # crashes with no progress between them, the last of them alone
+_shifts = across_tenants(Shift.objects.values_list("id", "private", Q(expires_at__gte=Now())))
 
 
 def serving() -> QuerySet[Shift]:
@@ -80,11 +83,11 @@ class Lease(threading.Thread):
         connection.close()
 
     def _renew(self, take_over: bool) -> None:
-        mine = Shift.objects.filter(pk=self.shift)
-        self.lost = not mine.update(renewed_at=Now(), expires_at=Now() + LEASE, pid=os.getpid())
-        self._peers = sorted({self.shift, *serving().values_list("id", flat=True)})
-        if take_over:
-            for shift in Shift.objects.filter(expires_at__lt=Now()).values_list("id", flat=True):
+        self.lost = not sql.renew(self.shift, LEASE)
+        shifts = _shifts()
+        self._peers = sorted({self.shift, *(shift for shift, private, live in shifts if live and not private)})
+        for shift, _, live in shifts:
+            if take_over and not live:
                 close(shift, crashed=True, if_expired=True)
 
 

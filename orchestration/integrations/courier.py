@@ -13,7 +13,7 @@ import uvloop
 
 from orchestration.integrations import deliveries, signing
 from tenants import database, scope
-from tenants.polls import Poll
+from tenants.prepared import across_tenants
 
 log = logging.getLogger(__name__)
 POLL_SECONDS = 1
@@ -27,7 +27,7 @@ def work(ended: threading.Event) -> None:
 
 
 async def _serve(ended: threading.Event) -> None:
-    with_work = Poll(deliveries.webhooks_with_work())
+    with_work = across_tenants(deliveries.webhooks_with_work())
     sending: dict[UUID, asyncio.Task[None]] = {}
     ending = asyncio.create_task(asyncio.to_thread(ended.wait))
     while not ending.done():

@@ -4,8 +4,10 @@ Rows travel as one JSON parameter, so a statement has the same text for one row 
 its plan, and no Python runs for each value. Nothing here is scoped: callers pass runs that they already hold.
 """
 
+import os
 import re
 from collections.abc import Collection, Sequence
+from datetime import timedelta
 from functools import cache
 from itertools import count
 from typing import Any, NamedTuple
@@ -15,13 +17,13 @@ import orjson
 from django.db import connection, models
 
 from agents.models import Budget, Call
-from orchestration.models import Event, Run, Task
+from orchestration.models import Event, Run, Shift, Task
 from tenants import prepared
 from tenants.models import Tenant
 from tenants.prepared import POSTGRES
 
 NOW = "statement_timestamp()" if POSTGRES else "strftime('%%Y-%%m-%%d %%H:%%M:%%f', 'now')"
-RUN, TENANT = Run._meta.db_table, Tenant._meta.db_table
+RUN, SHIFT, TENANT = Run._meta.db_table, Shift._meta.db_table, Tenant._meta.db_table
 
 Statement = tuple[str, Sequence[Any]]  # the SQL, and the rows for its one parameter
 
@@ -55,10 +57,11 @@ def _given(model: type[models.Model], columns: Sequence[str]) -> str:
 
 
 def _insert(model: type[models.Model], key: Sequence[str] = (), only: Sequence[str] = ()) -> str:
-    fields = [field for field in model._meta.concrete_fields if not field.has_db_default() or model is Task]
+    fields = [field for field in model._meta.concrete_fields if not field.has_db_default()]
     columns = [field.attname for field in fields if field is not model._meta.auto_field]
     quoted = ", ".join(f'"{name}"' for name in columns)
-    sql = f"INSERT INTO {model._meta.db_table} ({quoted}) SELECT {quoted} FROM {_given(model, columns)} WHERE true"
+    values = quoted.replace('"wake_at"', f"CASE WHEN status = 'queued' THEN {NOW} END")
+    sql = f"INSERT INTO {model._meta.db_table} ({quoted}) SELECT {values} FROM {_given(model, columns)} WHERE true"
     changes = ", ".join(f'"{name}" = excluded."{name}"' for name in only or columns if name not in (*key, "tenant_id"))
     return f"{sql} ON CONFLICT ({', '.join(key)}) DO UPDATE SET {changes}" if key else sql
 
@@ -156,6 +159,13 @@ def held(shift: UUID) -> dict[UUID, list[Any]]:
     """Each run that a shift holds: its signal count, and whether its tenant is suspended."""
     joined = f"{RUN} run JOIN {TENANT} tenant ON tenant.id = run.tenant_id"
     return _fetch(f"SELECT run.id, signals, suspended FROM {joined} WHERE shift_id = %s", _key(shift))
+
+
+def renew(shift: UUID, lease: timedelta) -> bool:
+    seconds = lease.total_seconds()
+    until = f"{NOW} + interval '{seconds} s'" if POSTGRES else NOW.replace("'now'", f"'now', '{seconds} seconds'")
+    changes = f"renewed_at = {NOW}, expires_at = {until}, pid = %s"
+    return bool(_execute(f"UPDATE {SHIFT} SET {changes} WHERE id = %s RETURNING 1", os.getpid(), _key(shift)))
 
 
 def tenants_with_work() -> list[UUID]:
