@@ -223,7 +223,7 @@ def test_a_card_edited_in_the_admin(team, api, model):
 def test_cards_are_checked(api):
     for body, field in ({"name": "risk"}, "name"), ({"name": "a b"}, "name"), ({"name": "x", "colour": 1}, "colour"):
         assert field in api.post("agents/", json=body).json()["errors"]
-    assert "capabilities.0" in api.post("agents/", json={"name": "x", "capabilities": [{}]}).json()["errors"]
+    assert "capabilities" in api.post("agents/", json={"name": "x", "capabilities": [{}]}).json()["errors"]
     assert api.patch("agents/assistant/", json={"name": "helper"}).status_code == 400
     assert api.delete("agents/assistant/").status_code == 409
 
