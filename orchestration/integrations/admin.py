@@ -30,7 +30,7 @@ class WebhookAdmin(ShowsSecret, ScopedAdmin):
     fields = ["name", "url", "types", "enabled"]
     ordering = ["name"]
     actions = ["send_test", "rotate"]
-    secret_advice = _("Give this secret to the receiver, which checks each signature with it.")  # type: ignore[assignment]
+    secret_advice = _("Give this secret to the receiver, which checks each signature with it.")
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Webhook]:
         def count(**which: Any) -> Subquery:
