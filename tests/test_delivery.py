@@ -104,11 +104,13 @@ def test_a_rejection_at_each_gate_reaches_the_right_agent(api, model):
         'AC2 needs clarification: What figure does "fast" stand for?',
         "The requirement names with_tax, and the specification does not.",
     ]
+    assert ["left out with_tax" in call.prompt for call in model.asked(SPECIFY)] == [False, True]
     delivery.reject(gate, "Speed does not matter.")
     delivery.reject(delivery.approve(until="architecture"), "Say more about rounding.")
     delivery.reject(delivery.approve(until="release"), "Put the count first.")
     assert "count * price" in delivery.finish()["shop.py"]
     assert "Speed does not matter." in model.asked(RESPECIFY)[0].prompt
+    assert "start_command" not in model.asked(PLAN)[0].system + model.asked(PLAN)[0].prompt
     assert "Say more about rounding." in model.asked(PLAN)[1].prompt
     assert "Put the count first." in model.asked(MEND)[0].prompt
     assert [each["title"] for each in delivery.told("approval.requested")] == [

@@ -66,7 +66,7 @@ def test_a_change_to_a_large_python_project(api, model, tmp_path):
     covers_up = "import shop\nshop.double = lambda a: 2 * a\n\ndef test_it():\n    assert shop.total(1, 1) == 1"
     replies = {
         READ: lambda call: json.dumps({} if "SEARCH: " in call.prompt else {"search": ["def double"]}),
-        PLAN: [plan(unit_tests=["tests/test_shop.py"]), plan(files=files("shop.py", "old.txt"))],
+        PLAN: plan(files=files("shop.py", "old.txt"), unit_tests=["tests/test_shop.py"]),
         "Change shop.py.": file("shop.py", "def total(price, count): ..."),
         "Change old.txt.": "DELETE: old.txt",
         "Write tests/test_unit.py.": file("tests/test_unit.py", covers_up),
@@ -88,7 +88,6 @@ def test_a_change_to_a_large_python_project(api, model, tmp_path):
 
     assert "shop.py:68: def double(a):" in model.asked(SPECIFY)[0].prompt
     assert max(len(call.prompt) for call in model.calls) < ROOM < sum(map(len, SOURCE.values())) / 5
-    assert "a test of the project's own" in model.asked(PLAN)[1].system
     refusals = "Do not send shop.py whole", "not in UTF-8", "own tests must pass as they are"
     assert all(words in call.prompt for words, call in zip(refusals, model.asked(AGAIN), strict=True))
     assert [bug["text"] for bug in delivery.told("test.bug")] == [

@@ -65,3 +65,6 @@ def test_a_plan_is_mended_where_its_meaning_is_clear():
     team = SimpleNamespace(stack=stacks.get("python"), codebase=Codebase())
     read = Plan.model_validate(json.loads(plan(files=files)), context=team)
     assert read.paths == ["shop.py", "tests/test_unit.py", "tests/test_more.py"]
+    team.codebase = Codebase(files={"tests/test_unit.py": b""})
+    read = Plan.model_validate(json.loads(plan(unit_tests=["test_sum"], acceptance_tests="test_ac1")), context=team)
+    assert (read.unit_tests, read.acceptance_tests) == (["tests/test_unit2.py"], "tests/test_acceptance.py")

@@ -12,7 +12,7 @@ from teams.checks import sandbox
 from teams.checks.conformance import names
 from teams.delivery import briefs, specifying
 from teams.delivery.builds import Code
-from teams.delivery.designs import Basis, Design, Plan
+from teams.delivery.designs import Basis, Design, LibraryPlan, Plan, usual_tests
 from teams.delivery.specs import Specification
 from teams.process import documents, fences
 from teams.process.accounts import Account
@@ -20,6 +20,9 @@ from teams.process.outputs import Made
 from teams.process.team import Team
 from teams.process.work import Work
 
+SERVING = re.compile(
+    r"(?i)http|serv(?:er|ice)|\b(?:web|rest|endpoint)|redis|postgres|sql|database|服务|网站|网页|数据库|缓存"
+)
 DIRECTION = {
     "type": "object",
     "properties": {"direction": {"type": "string", "title": "What should be built instead?", "pattern": r"\S"}},
@@ -90,9 +93,17 @@ async def _design(team: Team, spec: Specification, earlier: Design | None, objec
     brief = partial(briefs.prompt, team, spec=spec, earlier=earlier, objections=objections, reading=reading)
     words = re.findall(r"[\w./-]+", team.run.row.input[: specifying.SEARCHED], re.ASCII)
     named = [word for word in dict.fromkeys(each.rstrip(".") for each in words) if team.stack.is_source(word)]
+    said = [team.run.row.input[: specifying.SEARCHED], spec.markdown(), *objections, *team.remarks]
+    may_serve = bool(
+        team.codebase.files
+        or (earlier and (earlier.plan.start_command or earlier.plan.services))
+        or any("/" in each.call for each in spec.api)
+        or any(map(SERVING.search, said))
+    )
+    ask = partial(brief, "plan", named=named, usual=usual_tests(team), may_serve=may_serve)
     complaints: list[str] = []
     for number in count(1):
-        plan = await work.ask(f"plan/{number}", brief("plan", named=named, complaints=complaints), Plan, team)
+        plan = await work.ask(f"plan/{number}", ask(complaints=complaints), Plan if may_serve else LibraryPlan, team)
         if plan.verdict == "blocked":
             return Design(plan=plan)
         if not (complaints := await work.check(f"plan/{number}", partial(_plan_faults, team, spec, plan), number)):

@@ -1,10 +1,12 @@
 """An architecture: the plan that code and tests share, and the documents that the code is held to."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from itertools import chain, count
 from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, JsonValue, ValidationInfo, WithJsonSchema, model_validator
+from pydantic.json_schema import SkipJsonSchema
 
 from artifacts import trees
 from artifacts.contents import Content
@@ -32,6 +34,12 @@ def added_by_packaging(team: Team) -> dict[str, str]:
     return {name: BESIDE_UPLOADED + path for name, path in (paths | {"patch": "changes.patch"}).items()}
 
 
+def usual_tests(team: Team, taken: Collection[str] = ()) -> list[str]:
+    """Free paths for unit tests and for acceptance tests."""
+    choices = (map(usual.format, chain([""], count(2))) for usual in team.stack.USUAL_TESTS)
+    return [next(path for path in paths if path not in team.codebase.files and path not in taken) for paths in choices]
+
+
 def _safe(name: str) -> str:
     try:
         trees.check_paths([path := clean_path(name)])
@@ -54,6 +62,7 @@ class File(Form):
 
 class Plan(Form):
     approach: Words
+    verdict: Literal["feasible", "blocked"]
     files: list[File] = Field(
         max_length=80,
         json_schema_extra=NOT_EMPTY,
@@ -68,9 +77,12 @@ class Plan(Form):
     start_command: str = Field("", description="The shell command that starts the service. Empty for a library.")
     health_path: str = Field("/", description="A path that the started service answers to GET.")
     services: list[Service] = Field(default_factory=list, max_length=2)
-    verdict: Literal["feasible", "blocked"]
-    blockers: list[str] = Field(default_factory=list, description="If blocked: which criterion, and why.")
-    alternatives: list[str] = Field(default_factory=list, description="If blocked: what could be built instead.")
+    blockers: list[str] = Field(
+        default_factory=list, max_length=100, description="If blocked: which criterion, and why."
+    )
+    alternatives: list[str] = Field(
+        default_factory=list, max_length=20, description="If blocked: what could be built instead."
+    )
 
     @model_validator(mode="after")
     def _can_be_followed(self, info: ValidationInfo) -> Self:
@@ -84,19 +96,18 @@ class Plan(Form):
     def _fit(self, team: Team) -> None:
         """Mend what has one clear meaning, and refuse the rest."""
         stack, source, reserved = team.stack, team.codebase.files, added_by_packaging(team).values()
-        self.acceptance_tests = _safe(self.acceptance_tests)
         files = {file.path: file for file in self.files if file.path not in reserved}
-        tests = dict.fromkeys([*self.unit_tests, *filter(stack.is_test, files)])
         self.files = [file for file in files.values() if not stack.is_test(file.path)]
-        self.unit_tests = [path for path in tests if path != self.acceptance_tests]
         if not any(source or stack.is_source(file.path) for file in self.files):
             raise ValueError(f"`files` lists no source file. {stack.LAYOUT}")
-        if astray := [path for path in (*self.unit_tests, self.acceptance_tests) if not stack.is_test(path)]:
-            raise ValueError(f"{astray[0]!r} is not the path of a test file. {stack.LAYOUT}")
-        if taken := [path for path in (*self.unit_tests, self.acceptance_tests) if path in source]:
-            raise ValueError(f"{taken[0]!r} is a test of the project's own, which stays as it is. Name a new file")
-        if not self.unit_tests:
-            raise ValueError("`unit_tests` needs the path of a test file other than `acceptance_tests`")
+        # The names of the test files matter to nobody, so those that will not do are replaced.
+        given = _safe(self.acceptance_tests) if self.acceptance_tests.strip() else ""
+        own = [path for path in dict.fromkeys([*self.unit_tests, *files]) if stack.is_test(path) and path not in source]
+        fits = stack.is_source(given) and stack.is_test(given) and given not in source
+        self.acceptance_tests = given if fits else usual_tests(team, own)[1]
+        self.unit_tests = [path for path in own if path != self.acceptance_tests]
+        if not any(map(stack.is_source, self.unit_tests)):
+            self.unit_tests.append(usual_tests(team, [self.acceptance_tests])[0])
         try:
             trees.check_paths({*source, *self.paths, self.acceptance_tests, *reserved})
         except Refused as refusal:
@@ -114,6 +125,13 @@ class Plan(Form):
             if file.component.strip():
                 found.setdefault(file.component.strip(), []).append(file.path)
         return found
+
+
+class LibraryPlan(Plan):
+    # A small model fills every field that it is offered. These are still accepted.
+    start_command: SkipJsonSchema[str] = ""
+    health_path: SkipJsonSchema[str] = "/"
+    services: SkipJsonSchema[list[Service]] = Field(default_factory=list, max_length=2)
 
 
 class Design(Output):

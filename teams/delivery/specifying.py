@@ -1,10 +1,11 @@
 """The product owner writes a specification, and a person approves it."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from agents.runtime import Question
-from teams.delivery import briefs
+from teams.delivery import briefs, specs
 from teams.delivery.specs import Specification
 from teams.process.outputs import Made
 from teams.process.team import Team
@@ -52,10 +53,14 @@ async def _write(
     async def body(work: Work) -> Specification:
         last, task = earlier and earlier.value, "\n\n".join(["Specify the change.", *objections])
         reading = await briefs.read(team, work, "draft", team.codebase.latest, task=task, spec=last)
-        prompt = briefs.prompt(
-            team, "specify", earlier=last, objections=objections, delivered=delivered, reading=reading
-        )
-        return await work.ask("draft", prompt, Specification)
+        requirement = team.run.row.input[:SEARCHED]
+        facts = {"earlier": last, "objections": objections, "delivered": delivered, "reading": reading}
+        brief = partial(briefs.prompt, team, "specify", named=specs.named_in(requirement)[:10], **facts)
+        spec = await work.ask("draft", brief(), Specification)
+        # Only once, and before any person's word: the gate points out what is still missing.
+        if not earlier and (absent := spec.leaves_out(requirement)):
+            return await work.ask("second-draft", brief(absent=absent[:10]), Specification)
+        return spec
 
     return await team.make(
         Specification,

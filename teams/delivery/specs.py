@@ -20,7 +20,11 @@ NAMED = re.compile(r"\b([a-z][a-z0-9]*[_A-Z]\w*)\(|\b(?:GET|POST|PUT|PATCH|DELET
 
 Words = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 # Only steers servers that hold a model to the schema. A small model that opens with a mark never gets to words.
-Story = Annotated[Words, WithJsonSchema({"type": "string", "pattern": "^[^ -@].*$"})]
+Story = Annotated[Words, WithJsonSchema({"type": "string", "pattern": "^[^ -@].{11}.*$"})]
+
+
+def named_in(requirement: str) -> list[str]:
+    return list(dict.fromkeys(map("".join, NAMED.findall(requirement))))
 
 
 def _numbered(given: Any) -> Any:
@@ -30,7 +34,7 @@ def _numbered(given: Any) -> Any:
 
 class Criterion(Form):
     id: Annotated[str, StringConstraints(pattern=r"^AC[1-9][0-9]{0,2}$"), BeforeValidator(_numbered)]
-    text: Words
+    text: Words = Field(description="A sentence with a concrete input and its exact result.")
     type: Literal["functional", "non-functional"] = "functional"
     question: str = Field("", description="Empty, unless a person must clarify this criterion.")
 
@@ -43,7 +47,7 @@ class Criterion(Form):
 
 
 class Operation(Form):
-    call: Words = Field(description="A function's signature, or an HTTP method, a space and a path.")
+    call: Words = Field(description="A function's signature. Only in a web service, a method, a space and a path.")
     behaviour: Words = Field(description="Its input, its result and its errors.")
 
     def __str__(self) -> str:
@@ -75,7 +79,7 @@ class Specification(Output):
     def leaves_out(self, requirement: str) -> list[str]:
         """The functions and routes that the requirement names, and this does not."""
         text = self.markdown()
-        return [name for name in dict.fromkeys(map("".join, NAMED.findall(requirement))) if name not in text]
+        return [name for name in named_in(requirement) if name not in text]
 
     def markdown(self) -> str:
         return documents.render("specification", spec=self)

@@ -20,6 +20,7 @@ class Stack(Protocol):
 
     NAME: str
     LAYOUT: str  # where code and tests go and what they may do, in words for the agents
+    USUAL_TESTS: tuple[str, str]  # paths for unit and acceptance tests, each with a `{}` for a number
     PINS_FILE: str  # the name under which a delivered package carries `pins`
 
     def is_test(self, path: str) -> bool:

@@ -16,6 +16,7 @@ LAYOUT = (
     "Java 17 goes in src/main/java, and JUnit 5 tests in src/test/java. Libraries are the dependencies in pom.xml, "
     "whose plug-ins are not run. A service starts with `java its.MainClass`."
 )
+USUAL_TESTS = "src/test/java/app/Unit{}Test.java", "src/test/java/app/Acceptance{}Test.java"
 PINS_FILE = "dependencies.xml"
 STEERING = ["*junit-platform.properties", "*META-INF/services/org.junit.*", "*/org/junit/*", "*.class", "*.jar"]
 DEFINITION = re.compile(

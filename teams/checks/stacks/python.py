@@ -13,6 +13,7 @@ LAYOUT = (
     "Python modules go in the project's root or in src/, and pytest files in tests/, named test_*.py. "
     "pytest's configuration is not read, and tests drive async code with asyncio.run."
 )
+USUAL_TESTS = "tests/test_unit{}.py", "tests/test_acceptance{}.py"
 PINS_FILE = "requirements.txt"
 STEERING = [
     *("conftest.py", "pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml", ".coveragerc"),
