@@ -29,7 +29,7 @@ RENEW_SECONDS = 1
 HUNG_RENEWALS = 60  # a loop that has not turned for this many is stuck for good
 STEADY_RENEWALS = 3  # after an outage every lease looks expired: give the others time to renew before judging
 BLAME_AFTER = 5  # crashes with no progress between them, the last of them alone
-_shifts = across_tenants(Shift.objects.values_list("id", "private", Q(expires_at__gte=Now())))
+_shifts = across_tenants(Shift.objects.annotate(live=Q(expires_at__gte=Now())).values_list("id", "private", "live"))
 
 
 def serving() -> QuerySet[Shift]:

@@ -31,5 +31,5 @@ class Express:
 
 
 async def _connect() -> psycopg.AsyncCursor[Any]:
-    ours = {"autocommit": True, "prepare_threshold": 0, "cursor_factory": psycopg.AsyncRawCursor}
+    ours: dict[str, Any] = {"autocommit": True, "prepare_threshold": 0, "cursor_factory": psycopg.AsyncRawCursor}
     return (await psycopg.AsyncConnection.connect(**connection.get_connection_params() | ours)).cursor()
