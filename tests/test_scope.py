@@ -9,6 +9,7 @@ from agents.models import Agent
 from orchestration.models import Run, Task
 from tenants import scope
 from tenants.models import ApiKey, Member, Tenant
+from tenants.prepared import Among, Query
 from tests.support.client import Client
 from tests.support.people import owner_session
 
@@ -32,6 +33,20 @@ def test_a_queryset_built_once_serves_each_tenant_its_own(team, new_team):
     for each in team, other:
         with each.scope():
             assert list(members.all()) == [each.admin.member]
+
+
+def test_a_query_compiled_once_serves_each_tenant_its_own(team, new_team):
+    teams = team, new_team()
+    both = [each.admin.member.pk for each in teams]
+    by_key = Query(Member.objects.filter(Among("pk")).exclude(role__contains="%'").values_list("pk"))
+    listed = Query(Member.objects.values_list("pk"))
+    for each, own in zip(teams, both, strict=True):
+        with each.scope():
+            assert [row[0] for row in (*by_key(both), *listed())] == [own, own]
+    with scope.everywhere():
+        assert {row[0] for row in by_key(both)} == set(both)
+    with pytest.raises(scope.ScopeError):
+        by_key(both)
 
 
 def test_writes_and_references_cannot_cross_tenants(team, new_team):

@@ -10,24 +10,13 @@ from tests.support.client import Client
 from tests.support.installation import Installation
 
 RUNS, SAMPLES = 100_000, 10
+SEARCHES = "q=refund", "q=nowhere", "q=无", "q=order=A-777", "status=failed", "status=paused"
+OF_RUNS = "", "?status=failed", "?context.order=A-777", "{run}/", "{large}/", "{large}/events/", "{large}/transcript/"
 MORE = [
-    "/runs/{run}/",
-    "/runs/{large}/",
-    "/runs/?q=refund",
-    "/runs/?q=nowhere",
-    "/runs/?q=A-777",
-    "/runs/?status=failed",
-    "/runs/?status=paused",
-    "/api/v1/runs/",
-    "/api/v1/runs/?status=failed",
-    "/api/v1/runs/?context.order=A-777",
-    "/api/v1/runs/{run}/",
-    "/api/v1/runs/{large}/",
-    "/api/v1/runs/{large}/events/",
-    "/api/v1/approvals/",
-    "/api/v1/agents/",
-    "/api/v1/projects/",
-    "/api/v1/events/",
+    *("/runs/{run}/", "/runs/{large}/", "/usage/?by=agent"),
+    *(f"/runs/?{each}" for each in SEARCHES),
+    *(f"/api/v1/runs/{each}" for each in OF_RUNS),
+    *(f"/api/v1/{each}/" for each in ("approvals", "agents", "projects", "events")),
 ]
 
 

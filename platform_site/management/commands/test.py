@@ -25,6 +25,7 @@ SYSTEM_PACKAGES = {
     "openjdk-17-jdk-headless": lambda: shutil.which("javac"),
     "junit5": lambda: Path("/usr/share/java/junit-jupiter-api.jar").exists(),
     "libjacoco-java": lambda: Path("/usr/share/java/org.jacoco.agent.jar").exists(),
+    "git": lambda: shutil.which("git"),
     "redis-server": lambda: shutil.which("redis-server"),
     "chromium": lambda: any(map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])),
 }
