@@ -159,18 +159,20 @@ def main() -> None:
     parser.add_argument("--problems", type=_count, default=10, metavar="N", help="HumanEval's first N. Default: 10.")
     parser.add_argument("--services", type=_count, default=3, metavar="N", help="Default: all 3.")
     parser.add_argument("--extensions", type=_count, default=0, metavar="N", help="Give a run more time N times.")
-    parser.add_argument("--home", type=Path, help="Where to keep the runs. Default: a new temporary folder.")
+    parser.add_argument("--home", type=Path, help="Where to keep the runs, or to carry on. Default: a new folder.")
     options = parser.parse_args()
     problems = human_eval(options.problems) + services(options.services)
     if not problems:
         parser.error("--problems and --services are both 0")
-    home, rows = (options.home or Path(tempfile.mkdtemp(prefix="tutti-benchmark-"))).resolve(), []
+    home = (options.home or Path(tempfile.mkdtemp(prefix="tutti-benchmark-"))).resolve()
+    results = home / "results.json"
+    rows = [Row(**each) for each in json.loads(results.read_bytes())] if results.exists() else []
     with installation(home) as site:
-        for problem in problems:
+        for problem in [each for each in problems if each.name not in {row.problem for row in rows}]:
             print(f"\n== {problem.name}", file=sys.stderr)
             rows += [by_one_call(site, problem), by_team(site, problem, options.extensions)]
-            (home / "results.json").write_text(json.dumps(list(map(asdict, rows)), indent=2), "utf-8")
-    print(f"{table(rows)}\n\nEach result, with its report: {home / 'results.json'}")
+            results.write_text(json.dumps(list(map(asdict, rows)), indent=2), "utf-8")
+    print(f"{table(rows)}\n\nEach result, with its report: {results}")
 
 
 if __name__ == "__main__":
