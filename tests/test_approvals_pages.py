@@ -4,14 +4,17 @@ import html
 import re
 
 import pytest
+from selectolax.lexbor import LexborHTMLParser
 
 from agents.runtime import Question
 from approvals import actions
 from approvals.models import Policy
+from artifacts.contents import Content
 from tenants.sites import site as admin_site
 from tests.support.client import task
 from tests.support.people import owner_session
 from tests.test_approvals import REFUND, decide, expire, gates, held, held_refund, read, refunds, set_policy
+from tests.test_artifacts import Work
 
 APPROVALS = "/admin/approvals/approval/"
 SURVEY = {
@@ -131,6 +134,34 @@ def test_content_of_any_shape_is_shown_and_stays_text(team):
         shown = page(team.admin, asked(team, "Links", {"links": [{"text": "Elsewhere", "path": path}]}))
         assert '<span class="verbatim">Elsewhere</span>' in shown
         assert f'href="{path}"' not in shown
+
+
+def test_a_gate_shows_what_changed_since_the_same_work_was_rejected(team, api):
+    work, (run, _) = Work(team), held(api)
+
+    def gate(kind, line, evidence):
+        version = work.save(kind, content=Content.tree({"shop.py": line, "same.py": b"pass\n"}))
+        content = {"evidence": evidence, "links": [{"text": str(version), "path": version.get_absolute_url()}]}
+        with team.scope():
+            made = actions.request(Question("question", "Release", content), run_id=run["id"], gate=f"/{version}")
+        return read(api, {"id": made.id})
+
+    def since(gate):
+        return [words(each.html) for each in LexborHTMLParser(page(team.admin, gate)).css(".since > :not(header)")]
+
+    first = gate("code", b"stock = 1\n", "5 of 6 passed.")
+    submit(team.admin, first, "reject", "<b>Too few</b>")
+    second = gate("code", b"stock = 2\n", "6 of 6 passed.")
+    comment, evidence, link, file = since(second)
+    assert (comment.endswith("<b>Too few</b>"), link) == (True, "Compare code 1.0 with code 1.1")
+    assert evidence == "Evidence-5 of 6 passed.+6 of 6 passed."
+    assert re.fullmatch(r"shop.py Changed @@.*-stock = 1\+stock = 2", file)
+    submit(team.admin, second, "reject")
+    third = gate("code", b"stock = 2\n", "6 of 6 passed.")
+    assert "It is the same as what was rejected." in since(third)[0]
+    assert since(first) == since(gate("tests", b"", "Other work.")) == []
+    submit(team.admin, third)
+    assert since(gate("code", b"stock = 3\n", "After an approval.")) == []
 
 
 def test_typed_input_has_a_field_for_each_property(team, api):

@@ -1,10 +1,14 @@
 from pathlib import Path
 
 import pytest
+from django.db import connection
+from django.test import Client
+from django.test.utils import CaptureQueriesContext
 from playwright.sync_api import expect
 
 from artifacts import trees
 from artifacts.contents import Content
+from orchestration.models import Run
 from teams.pages import versions
 from tests.support.archives import zipped
 from tests.support.browser import assert_accessible, chromium, new_page  # noqa: F401
@@ -92,11 +96,31 @@ def test_code_is_uploaded_and_a_run_started_from_a_projects_page(team, api):
     assert [session.post(address, data=wanted).status_code for _ in range(2)] == [302, 302]
     [run] = api.get("runs/").json()["results"]
     assert (run["workflow"], f"/projects/{run['project']}/") == ("delivery", address)
-    assert 'value="java" selected' in session.get(address).text
+    with team.scope():
+        assert Run.objects.get().options["stack"] == "java"
 
     assert 'id="work"' not in viewer.get(address).text
     tried = viewer.post("/projects/", data={"name": "Mine"}), viewer.post(address, data=wanted), upload(b"x", viewer)
     assert [each.status_code for each in tried] == [403] * 3
+
+
+@pytest.mark.once
+def test_the_list_and_a_projects_page_make_no_query_for_each_row(team):
+    client, work = Client(headers={"Host": "127.0.0.1"}), Work(team)
+    client.force_login(team.admin.user)
+    spec = work.save("spec")
+
+    def queries():
+        work.save("code", spec, feedback=[spec.pk])
+        Work(team).save("package")
+        with CaptureQueriesContext(connection) as made:
+            assert [client.get(path).status_code for path in ("/projects/", work.project.get_absolute_url())] == [
+                200
+            ] * 2
+        return len(made)
+
+    queries()  # the first request also chooses the tenant
+    assert queries() == queries()
 
 
 def test_pages_say_what_they_cannot_show(team):

@@ -90,8 +90,9 @@ def test_history_follows_a_card_through_every_interface_and_name(team, api):
     assert shown.count('name="before"') == 4
 
 
-@pytest.mark.once
-@pytest.mark.parametrize(("model_page", "route"), [("agents/agent", "agents/assistant/")])
+@pytest.mark.parametrize(
+    ("model_page", "route"), [("agents/agent", "agents/assistant/"), ("orchestration/preset", "presets/delivery/")]
+)
 def test_what_was_built_in_can_be_restored(team, api, model_page, route):
     session, built_in = team.admin.session, api.get(route).json()
     api.patch(route, json={"description": "Spoiled."})

@@ -11,9 +11,7 @@ from artifacts import comparing
 from artifacts.contents import Format
 from artifacts.errors import Damaged, StoreUnavailable
 from artifacts.models import Version
-from orchestration import workflows
 from orchestration.console import review
-from orchestration.models import Run
 
 UNCOMPARED = {"links", "revised_because"}
 
@@ -38,16 +36,16 @@ class Revision:
 
 def since_rejection(approval: Approval) -> Revision | None:
     earlier = Approval.objects.filter(run_id=approval.run_id, kind=approval.kind, created_at__lt=approval.created_at)
-    # A team answers a rejection with a new gate. In any other run, gates of one kind are unrelated.
-    if not Run.objects.filter(pk=approval.run_id, workflow__in=workflows.teams).exists():
-        earlier = earlier.filter(gate=approval.gate)
     decided = earlier.filter(status__in=[Approval.Status.APPROVED, Approval.Status.REJECTED])
     last = decided.order_by("-created_at").first()
     if last is None or last.status != Approval.Status.REJECTED:
         return None
+    old, new = _versions(last), _versions(approval)
+    # A team answers a rejection with a new gate, whose first link is to the next version of the same work.
+    if last.gate != approval.gate and not (new and list(old)[:1] == list(new)[:1]):
+        return None
     before, after = _texts(last), _texts(approval)
     texts = [(name, before.get(name, ""), after.get(name, "")) for name in after | before]
-    old, new = _versions(last), _versions(approval)
     replaced = [
         _replacement(old[kind], new[kind]) for kind in new if kind in old and old[kind].digest != new[kind].digest
     ]
@@ -68,14 +66,15 @@ def _text(value: Any) -> str:
 
 
 def _versions(approval: Approval) -> dict[str, Version]:
-    """Those that the request links to, by kind."""
+    """Those that the request links to, by kind and in its order."""
     ids = []
     for link in review.sort(approval.content).get("links", ()):
         try:
             ids.append(resolve(link.path).kwargs["version_id"])
         except (Resolver404, KeyError):
             continue
-    return {version.kind: version for version in Version.objects.filter(pk__in=ids)}
+    found = Version.objects.in_bulk(ids)
+    return {found[each].kind: found[each] for each in ids if each in found}
 
 
 def _replacement(old: Version, new: Version) -> Replacement:

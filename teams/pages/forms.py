@@ -41,10 +41,14 @@ class WorkForm(StartForm):
     preset = approval = continues = None  # type: ignore[assignment]
     input = ProseField(label=_("What is wanted"), widget=forms.Textarea({"rows": 5}))
     workflow = forms.ChoiceField(label=_("Work"))
-    stack = forms.ChoiceField(label=_("Language"), choices=[("python", "Python"), ("java", "Java")])
+    stack = forms.ChoiceField(
+        label=_("Language"),
+        required=False,
+        choices=[("", _("That of the code, or else Python")), ("python", "Python"), ("java", "Java")],
+    )
 
-    def __init__(self, data: Any, project: Project, kinds: set[str], stack: str) -> None:
-        super().__init__(data, initial={"stack": stack})
+    def __init__(self, data: Any, project: Project, kinds: set[str]) -> None:
+        super().__init__(data)
         self.project = project
         offered = {DELIVERY: _("Deliver new software")}
         if SOURCE in kinds:

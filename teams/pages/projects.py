@@ -60,12 +60,9 @@ def project(request: HttpRequest, project_id: UUID) -> HttpResponse:
     found = get_object_or_404(Project, pk=project_id)
     newest = list(found.versions.filter(superseded=False))
     teams = Run.objects.filter(project=found, workflow__in=workflows.teams).order_by("-created_at")
-    runs = list(
-        teams.only("status", "workflow", "created_at", "options").annotate(opening=Left("input", 200))[:RUNS_SHOWN]
-    )
+    runs = list(teams.only("status", "workflow", "created_at").annotate(opening=Left("input", 200))[:RUNS_SHOWN])
     posted, uploads = request.method == "POST", "upload" in request.POST
-    stack = runs[0].options["stack"] if runs else "python"
-    work = WorkForm(request.POST if posted and not uploads else None, found, {each.kind for each in newest}, stack)
+    work = WorkForm(request.POST if posted and not uploads else None, found, {each.kind for each in newest})
     source = SourceForm(request.POST, request.FILES) if uploads else SourceForm()
     if posted:
         caller.require(Role.OPERATOR)
