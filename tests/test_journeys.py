@@ -94,13 +94,13 @@ def test_an_approver_takes_a_delivery_through_its_three_gates(new_page, team, mo
     page.get_by_role("button", name="Approve", exact=True).click()
     expect(page.locator("#standing")).to_contain_text("approved")
     page.get_by_role("link", name="Totals", exact=True).click()
-    expect(page.locator(".phases .status")).to_have_class([re.compile("succeeded"), re.compile("waiting")])
+    expect(page.locator(".progression .status")).to_have_class([re.compile("succeeded"), re.compile("waiting")])
 
     phone.goto("/approvals/")
     phone.get_by_role("link", name="Approve design 1.0").tap()
     expect(phone.get_by_role("img", name="A diagram")).to_have_count(2)
     assert phone.evaluate("document.documentElement.scrollWidth") == PHONE["viewport"]["width"]
-    assert_accessible(phone)
+    assert_accessible(phone, ["light"])
     phone.get_by_role("link", name="Decide").tap()
     expect(phone.get_by_role("button", name="Approve", exact=True)).to_be_in_viewport()
     phone.get_by_role("button", name="Approve", exact=True).tap()
@@ -108,11 +108,12 @@ def test_an_approver_takes_a_delivery_through_its_three_gates(new_page, team, mo
 
     gate = page.get_by_role("link", name="Release code 1.0")  # the project's page has followed the run by itself
     phone.goto(gate.get_attribute("href"))
+    assert_accessible(phone, ["dark"])
     phone.get_by_label("Reason for waiving AC2").fill("Checked by eye.")
     phone.get_by_role("button", name="Approve", exact=True).tap()
     with page.expect_download() as download:
         page.get_by_role("link", name="Download package 1.0").click()
     assert "Checked by eye." in trees.unpack(Path(download.value.path()).read_bytes())["README.md"].decode()
     expect(page.locator("#criteria .status")).to_have_text(["Passed", "Untestable"])
-    expect(page.locator(".phases .status.is-succeeded")).to_have_count(7)
+    expect(page.locator(".progression .status.is-succeeded")).to_have_count(7)
     assert_accessible(page)

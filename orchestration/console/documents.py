@@ -27,7 +27,9 @@ def render(text: str, prose: Callable[[str], SafeString] = markdown.render) -> S
 
     def add_prose(end: int) -> None:
         if (piece := "\n".join(lines[done:end])).strip():
-            parts.append(format_html('<div class="markdown">{}</div>', prose(piece)))
+            # These scroll sideways, which takes focus to do by keyboard.
+            shown = prose(piece).replace("<pre>", '<pre tabindex="0">').replace("<table>", '<table tabindex="0">')
+            parts.append(format_html('<div class="markdown">{}</div>', mark_safe(shown)))
 
     for token in _blocks.parse(text):
         language = ALIASES.get(token.info.strip(), token.info.strip())
