@@ -97,6 +97,7 @@ OLD = {
     "Rate": RATE,
     "Price": PRICE,
     "Codec": "public static String of(byte[] data) { return new sun.misc.BASE64Encoder().encode(data); }",
+    "FullError": "public static int code() { return 1; }",
     "Mail": "public static String of() { return Codec.of(new byte[0]); }",
 }
 
@@ -112,10 +113,11 @@ def test_what_cannot_be_migrated_is_left_for_a_person_and_holds_up_nothing_else(
         AGAIN: sent("Price", PRICE),
         "Mend price.": sent("Price", PRICE.replace("5 * Rate.of(age)", "Rate.of(age) * 5")),
     }
-    for unit in "rate", "price":
+    for unit in "rate", "price", "full-error":
         replies[f"Choose inputs for {unit}."] = json.dumps({"scenarios": []})
     for verb in "Migrate", "Mend":
         replies[f"{verb} rate."] = sent("Rate", RATE.replace("<", "<="))
+        replies[f"{verb} full-error."] = sent("FullError", "")
     for verb in "Migrate", "Mend", "Write adapters for":
         replies[f"{verb} codec."] = sent("Codec", OLD["Codec"])
     for ending, reply in replies.items():
@@ -133,6 +135,8 @@ def test_what_cannot_be_migrated_is_left_for_a_person_and_holds_up_nothing_else(
     blockers = {each["title"]: each for each in pending}
     assert "Rate.of(18)\nold: result 2\nnew: result 1" in blockers["Give rules for rate"]["content"]["blocker_report"]
     migration.reject(blockers["Give rules for codec"], "We will do it.")
+    assert "gone or less visible" in blockers["Give rules for full-error"]["content"]["blocker_report"]
+    migration.reject(blockers["Give rules for full-error"])
     migration.answer(blockers["Give rules for rate"], rules="An adult is 18.")
     migration.reject(migration.next_gate(), "Put the factor last.")
     final = migration.next_gate()
@@ -142,18 +146,20 @@ def test_what_cannot_be_migrated_is_left_for_a_person_and_holds_up_nothing_else(
     assert migration.next_gate() is None
     assert (migration["status"], migration["error"]) == (
         "partial",
-        "These units need manual work: codec (left out), rate (behind an adapter), mail (left out).",
+        "These units need manual work: codec (left out), full-error (kept as it was), rate (behind an adapter), "
+        "mail (left out).",
     )
     assert [len(model.asked(f"Mend {unit}.")) for unit in ("rate", "codec", "price")] == [4, 3, 1]
     assert "you may write only src/app/Price.java" in model.asked(AGAIN)[0].prompt
     package = migration.package()
     assert {path: text for path, text in package.items() if path.startswith("src/")} == {
+        "src/app/FullError.java": java("FullError", OLD["FullError"]),
         "src/app/LegacyRate.java": java("LegacyRate", RATE),
         "src/app/Rate.java": java("Rate", "public static int of(int age) { return LegacyRate.of(age); }"),
         "src/app/Price.java": java("Price", "public static int of(int age) { return Rate.of(age) * 5; }"),
     }
     assert package["migration/left-out/src/app/Mail.java.txt"] == java("Mail", OLD["Mail"])
-    for said in "Migrated to Java 11: 1 of 4 units.", "It failed 5 times.", "We will do it.", "It needs codec":
+    for said in "Migrated to Java 11: 1 of 5 units.", "It failed 5 times.", "We will do it.", "It needs codec":
         assert said in migration["output"]
 
     assert Migration(api, project).next_gate()["proposal"] == {"rules": "Use no var.\n\nAn adult is 18."}

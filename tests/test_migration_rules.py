@@ -8,7 +8,7 @@ from pydantic import ValidationError
 
 from agents.errors import Failure
 from artifacts import trees
-from teams.legacy import baselines, codebases, comparisons, outcomes, parsing, plans, running
+from teams.legacy import baselines, briefs, codebases, comparisons, outcomes, parsing, plans, running
 from teams.legacy.inputs import Scenarios, Step
 from teams.legacy.interfaces import Class, Member, lost
 from tests.support.migration import needs_java
@@ -74,6 +74,14 @@ def test_a_file_uses_what_it_can_see_and_units_follow_their_needs():
     ]
 
 
+def test_a_unit_that_is_too_large_for_a_prompt_is_shown_in_part():
+    sources = {f"{name}.java": f"class {name} {{ int f() {{ {name.lower() * 60_000}; }} }}" for name in "ABC"}
+    shown = briefs.listing(sources, ["B.java", "C.java"])
+    assert sources["B.java"] in shown
+    assert all(f"class {name} {{ int f() {{...}} }}" in shown for name in "AC")
+    assert list(briefs.portions(sources, list(sources), 130_000)) == [["A.java", "B.java"], ["C.java"]]
+
+
 def cart(*members, access=2):
     fields = {"gives": "int", "static": True, "abstract": False, "access": access}
     found = [Member(id=f"shop.Cart.{name}()", name=name, types=types, **fields) for name, *types in members]
@@ -130,7 +138,7 @@ public class Odd {
     public static int last() { return 1; }
     public static void spin() { for (;;) { } }
     public static int deep() { return deep(); }
-    public static String identity() { return new Object().toString(); }
+    public static String identity() { return "@" + System.identityHashCode(String.class); }
     public static boolean today() { return Calendar.getInstance().get(Calendar.YEAR) == new Date().getYear() + 1900; }
 }
 """

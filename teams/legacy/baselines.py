@@ -56,12 +56,13 @@ class Baseline(Output):
 def of(ran: Ran, inputs: Sequence[Input], classes: Sequence[Class], paths: Collection[str]) -> dict[str, Any]:
     """A baseline's fields. Each input is cut before its first call that cannot be compared."""
     homes = {each.name: each.file for each in classes}
-    cases, stopped = [], {}
+    cases: list[Case] = []
+    stopped: dict[str, str] = {}
     for position, steps in enumerate(inputs):
         runs, case = ran.seen.get(position, [[]]), []
         for step, first, second in zip(steps, runs[0], runs[-1], strict=False):
             if reason := _reason(first, second):
-                if stopped.get(first["member"]) not in (CHANCE, UNSTEADY):
+                if stopped.get(first["member"], "") not in (CHANCE, UNSTEADY):
                     stopped[first["member"]] = reason
                 break
             member, _, types = first["member"].partition("(")

@@ -123,6 +123,7 @@ class Boundaries:
     def _values(self, type: str) -> list[Any]:
         """A `Member` among them stands for the object that it makes."""
         simple = type.rpartition(".")[2].lower()
+        values: list[Any]
         if type.endswith("[]"):
             items = [each for each in self._values(type[:-2]) if not isinstance(each, Member | None)]
             values = [items[:3], [], items[:1], items[:8][::-1]]

@@ -18,6 +18,7 @@ from teams.process.outputs import Made, Saved
 TARGETS = range(8, 18)
 MOST_FILES = 200
 MOST_CHARACTERS = 2_000_000
+LONGEST_FILE = 80_000  # characters, since a reply must hold it whole
 POM = "pom.xml"
 RESOURCES = "src/main/resources"
 
@@ -87,6 +88,7 @@ async def load(run: LiveRun) -> Codebase:
 
 
 def current(run: LiveRun, kind: str) -> Version | None:
+    assert run.row.project_id
     return Version.objects.filter(project_id=run.row.project_id, kind=kind, superseded=False).first()
 
 
@@ -124,6 +126,8 @@ def split(packed: bytes, context: Mapping[str, Any]) -> tuple[dict[str, str], di
             f"The project has {len(sources):,} Java files with {size:,} characters, and the limits are {MOST_FILES} "
             f"and {MOST_CHARACTERS:,}. Upload one module at a time, with those that it needs as jars in lib/."
         )
+    if (size := len(sources[longest := max(sources, key=lambda path: len(sources[path]))])) > LONGEST_FILE:
+        raise Failure(f"{longest} has {size:,} characters, and the limit is {LONGEST_FILE:,}. Split it up first.")
     others = files | {path: text.encode() for path, text in texts.items()}
     return sources, {path: data for path, data in others.items() if path not in sources}
 

@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from teams.legacy import briefs, parsing, plans
-from teams.legacy.jobs import Code, Job
+from teams.legacy.jobs import Code, Job, Tried
 from teams.legacy.plans import Unit
 from teams.process import fences
 from teams.process.outputs import Made
@@ -22,41 +22,42 @@ LEGACY = "Legacy"
 async def migrate(job: Job, unit: Unit, objection: str) -> Made[Code]:
     async def body(work: Work) -> dict[str, str]:
         files: dict[str, str] = {}
-        while due := [path for path in unit.files if path not in files]:
-            while due[1:] and sum(len(job.old.sources[path]) for path in due) > CHARACTERS_A_REPLY:
-                due.pop()
-            prompt = await _prompt(job, unit, "migrate", files, due=due, objection=objection)
+        for portion in briefs.portions(job.old.sources, unit.files, CHARACTERS_A_REPLY):
+            if not (due := [path for path in portion if path not in files]):  # an earlier reply brought them along
+                continue
+            prompt = await _prompt(job, unit, "migrate", files, due, objection=objection)
             files = await work.write(f"from-{len(files) + 1}", prompt, files, partial(_apply, unit.files, due))
         return files
 
     return await _make(job, unit, body, f"Migrate {unit.name}", "development")
 
 
-async def mend(job: Job, unit: Unit, code: Made[Code], problems: str, cause: Made[Any], title: str) -> Made[Code]:
+async def mend(job: Job, unit: Unit, last: Tried, title: str, objection: str = "") -> Made[Code]:
+    code, found = last.code, last.comparison.value
+
     async def body(work: Work) -> dict[str, str]:
-        prompt = await _prompt(job, unit, "mend", code.value.files, problems=problems)
+        blamed = [path for cluster in found.clusters for path in cluster.files] or unit.files
+        prompt = await _prompt(job, unit, "mend", code.value.files, blamed, problems=objection or found.markdown())
         return await work.write("mend", prompt, code.value.files, partial(_apply, unit.files, ()))
 
-    return await _make(job, unit, body, title, "fixing", feedback=[code, cause], revises=code)
+    return await _make(job, unit, body, title, "fixing", feedback=[code, last.comparison], revises=code)
 
 
 async def adapt(job: Job, unit: Unit) -> Made[Code] | None:
-    """The old classes under other names, and the developer's adapters under theirs. None if no class can have one."""
+    """The old classes under other names, and the developer's adapters under theirs. None if it can have none."""
     old = job.old_files(unit)
     wrapped = [path for path, text in old.items() if parsing.wrappable(path, text)]
+    if not wrapped or sum(map(len, old.values())) > briefs.SHOWN:
+        return None
 
     async def body(work: Work) -> dict[str, str]:
-        names, kept = {PurePosixPath(path).stem for path in wrapped}, {}
-        for path, text in old.items():
-            place = PurePosixPath(path)
-            renamed = str(place.with_name(LEGACY + place.name))
-            kept[renamed if path in wrapped else path] = (
-                parsing.prefixed(text, names, LEGACY) if path in wrapped else text
-            )
-        prompt = await _prompt(job, unit, "adapt", kept, due=wrapped)
+        names, kept = {PurePosixPath(path).stem for path in wrapped}, dict(old)
+        for place in map(PurePosixPath, wrapped):
+            kept[str(place.with_name(LEGACY + place.name))] = parsing.prefixed(kept.pop(str(place)), names, LEGACY)
+        prompt = await _prompt(job, unit, "adapt", kept, wrapped)
         return await work.write("adapt", prompt, kept, partial(_apply, wrapped, wrapped))
 
-    return await _make(job, unit, body, f"Put the old {unit.name} behind an adapter", "fixing") if wrapped else None
+    return await _make(job, unit, body, f"Put the old {unit.name} behind an adapter", "fixing")
 
 
 async def restore(job: Job, unit: Unit) -> Made[Code]:
@@ -87,20 +88,23 @@ async def _make(
     )
 
 
-async def _prompt(job: Job, unit: Unit, name: str, files: dict[str, str], **values: Any) -> str:
-    used = job.files([each for each in job.units if each.name in unit.needs])
-    return briefs.prompt(
-        job.team,
-        name,
-        plan=job.plan.value,
-        unit=unit,
-        risks=job.analysis.findings.risks,
-        rules=await job.rules.read(),
-        below=await asyncio.to_thread(briefs.outlines, used),
-        old=fences.show(job.old_files(unit)),
-        new=fences.show(files),
-        **values,
-    )
+async def _prompt(job: Job, unit: Unit, name: str, files: dict[str, str], due: Sequence[str], **values: Any) -> str:
+    def render(rules: str) -> str:
+        return briefs.prompt(
+            job.team,
+            name,
+            plan=job.plan.value,
+            unit=unit,
+            risks=job.analysis.findings.risks,
+            rules=rules,
+            below=briefs.outlines(job.files([each for each in job.units if each.name in unit.needs])),
+            old=briefs.listing(job.old_files(unit), due),
+            new=briefs.listing(files, due),
+            due=due,
+            **values,
+        )
+
+    return await asyncio.to_thread(render, await job.rules.read())
 
 
 def _apply(allowed: Collection[str], due: Sequence[str], files: dict[str, str], reply: fences.Reply) -> dict[str, str]:

@@ -47,7 +47,7 @@ class Scenarios(Form):
 
     @model_validator(mode="after")
     def _can_be_run(self, info: ValidationInfo) -> Self:
-        self.inputs(info.context)
+        self.inputs(info.context or ())
         return self
 
     def inputs(self, classes: Sequence[Class]) -> list[Input]:

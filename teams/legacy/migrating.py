@@ -46,8 +46,7 @@ async def _settle(job: Job, unit: Unit, earlier: Result | None, objection: str) 
         return await _fix(job, unit, await developer.migrate(job, unit, objection))
     code = earlier.kept.code
     if objection:
-        title = f"Change {unit.name} as asked"
-        code = await developer.mend(job, unit, code, objection, earlier.kept.comparison, title)
+        code = await developer.mend(job, unit, earlier.kept, f"Change {unit.name} as asked", objection)
     return await _fix(job, unit, code)
 
 
@@ -61,8 +60,7 @@ async def _fix(job: Job, unit: Unit, code: Made[Code]) -> Result:
             fruitless = 0  # the rules get a try, even if it is the sixth
         elif len(tries) >= FAILURES:
             return await _leave_to_a_person(job, unit, last, f"It failed {len(tries)} times.")
-        problems, title = last.comparison.value.markdown(), f"Fix {unit.name}, round {len(tries)}"
-        code = await developer.mend(job, unit, last.code, problems, last.comparison, title)
+        code = await developer.mend(job, unit, last, f"Fix {unit.name}, round {len(tries)}")
         # What has failed is not run again, since it could pass only by luck.
         tried = last if code.version == last.code.version else await job.try_out(unit, code)
         lowered = tried.comparison.value.errors < min(each.comparison.value.errors for each in tries)

@@ -88,7 +88,8 @@ def outline(text: str) -> str:
 
 def literals(text: str) -> tuple[list[int], list[str]]:
     """The numbers and the short texts that the code compares with, which is where its behaviour turns."""
-    numbers, texts = {}, {}
+    numbers: dict[int, None] = {}
+    texts: dict[str, None] = {}
     for node in _walk(_parse(text)):
         if node.type == "decimal_integer_literal" and 1 < (number := int(re.sub(r"\D", "", _text(node)))) < 2**62:
             numbers[number] = None

@@ -7,7 +7,7 @@ from teams.legacy import briefs, plans, rulebook
 from teams.legacy.codebases import Codebase
 from teams.legacy.plans import Plan, Proposal
 from teams.legacy.rulebook import Rulebook
-from teams.legacy.surveying import LARGEST_UNIT, Analysis, Inventory
+from teams.legacy.surveying import Analysis, Inventory
 from teams.process.outputs import Made
 from teams.process.team import Team
 from teams.process.work import Work
@@ -30,12 +30,6 @@ async def approved_plan(
         prompt = briefs.prompt(team, "plan", inventory=inventory.value, objections=objections, **facts)
         proposal = await work.ask("draft", prompt, Proposal, graph)
         units = plans.arrange(proposal.units, graph)
-        # Grouping can close a cycle through much of the project. The files' own cycles are known to fit.
-        large = plans.paths(
-            unit for unit in units if sum(len(code.sources[path]) for path in unit.files) > LARGEST_UNIT
-        )
-        if large:
-            units = plans.arrange([piece for group in proposal.units for piece in _split(group, large)], graph)
         return Plan(target=code.target, conventions=proposal.conventions, units=units, rules=kept)
 
     plan: Made[Plan] | None = None
@@ -64,12 +58,6 @@ async def approved_plan(
                 await rules.keep(team, decision.answer["rules"], decision.by, "architecture", replacing=True)
             return plan
         objections = [*objections, decision.refusal]
-
-
-def _split(group: plans.Group, large: set[str]) -> list[plans.Group]:
-    if large.isdisjoint(group.files):
-        return [group]
-    return [group.model_copy(update={"files": [path]}) for path in group.files]
 
 
 def _points(inventory: Inventory, plan: Plan) -> list[str]:

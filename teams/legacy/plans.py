@@ -34,7 +34,7 @@ class Proposal(Form):
     @model_validator(mode="after")
     def _names_real_files(self, info: ValidationInfo) -> Self:
         listed = [path for group in self.units for path in group.files]
-        if unknown := [path for path in listed if path not in info.context]:
+        if unknown := [path for path in listed if path not in (info.context or ())]:
             raise ValueError(f"The inventory has no {', '.join(unknown[:10])}")
         if twice := sorted({path for path in listed if listed.count(path) > 1}):
             raise ValueError(f"{', '.join(twice[:10])} can be in one unit only")

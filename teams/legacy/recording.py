@@ -14,7 +14,6 @@ from teams.legacy.inputs import Input, Scenarios
 from teams.legacy.interfaces import Class
 from teams.legacy.plans import Plan, Unit
 from teams.legacy.surveying import Inventory
-from teams.process import fences
 from teams.process.outputs import Made, Output
 from teams.process.team import Team
 from teams.process.work import Work
@@ -65,27 +64,30 @@ class Recorder:
     ) -> Made[Inputs]:
         contract, sources = plans.apart(Inputs, unit.name), self.code.sources
 
-        def prompt() -> str:
+        def prompt(portion: list[str]) -> str:
             below = sorted(plans.paths(self.plan.value.below(unit)))
             unreached = [
                 f"{path}:{line}: {''.join(sources[path].splitlines()[line - 1 : line]).strip()}"
-                for path in unit.files
+                for path in portion
                 for line in (baseline.value.unreached.get(path, []) if baseline else [])
             ]
             return briefs.prompt(
                 self.team,
                 "inputs",
                 unit=unit,
-                old=fences.show({path: sources[path] for path in unit.files}),
+                old=briefs.listing({path: sources[path] for path in unit.files}, portion),
                 below=briefs.outlines({path: sources[path] for path in below}),
                 unreached=unreached[:200],
             )
 
         async def body(work: Work) -> Inputs:
-            usable = self._usable(unit)
-            reply = await work.ask("scenarios", await asyncio.to_thread(prompt), Scenarios, usable)
-            inputs = [*(earlier.value.inputs if earlier else ()), *reply.inputs(usable)]
-            return earlier.value if earlier and not reply.scenarios else contract(inputs=inputs)
+            usable, inputs = self._usable(unit), []
+            for number, portion in enumerate(briefs.portions(sources, unit.files, briefs.SHOWN), 1):
+                asked = await asyncio.to_thread(prompt, portion)
+                inputs += (await work.ask(f"scenarios-{number}", asked, Scenarios, usable)).inputs(usable)
+            if earlier and not inputs:
+                return earlier.value
+            return contract(inputs=[*(earlier.value.inputs if earlier else ()), *inputs])
 
         title = f"Add inputs for {unit.name}" if earlier else f"Choose inputs for {unit.name}"
         feedback = [baseline] if baseline else []

@@ -51,7 +51,7 @@ class Choice(Form):
 
     @model_validator(mode="after")
     def _names_real_units(self, info: ValidationInfo) -> Self:
-        if unknown := [name for name in self.units if name not in info.context]:
+        if unknown := [name for name in self.units if name not in (info.context or ())]:
             raise ValueError(f"The plan has no unit {unknown[0]!r}")
         return self
 

@@ -7,18 +7,15 @@ from functools import partial
 
 from pydantic import Field
 
-from agents.errors import Failure
 from artifacts.contents import Content
 from teams.legacy import briefs, graphs, parsing, running
 from teams.legacy.codebases import Codebase
 from teams.legacy.interfaces import Class
-from teams.process import documents, fences
+from teams.process import documents
 from teams.process.outputs import Form, Made, Output
 from teams.process.team import Team
 from teams.process.work import Work
 
-LARGEST_UNIT = 200_000  # characters, all of which are in each of the developer's prompts
-SHOWN = 200_000  # characters of code, to the analyst
 MOST_ERRORS = 1000
 
 
@@ -90,14 +87,6 @@ class Analysis(Output):
 async def take_inventory(team: Team, code: Codebase) -> Made[Inventory]:
     async def body(work: Work) -> Inventory:
         files = await asyncio.to_thread(parsing.read, code.sources)
-        for group in graphs.ordered({file.path: file.uses for file in files}):
-            if (size := sum(len(code.sources[path]) for path in group)) > LARGEST_UNIT:
-                what = (
-                    f"{group[0]} and the {len(group) - 1} files on a cycle with it have"
-                    if group[1:]
-                    else f"{group[0]} has"
-                )
-                raise Failure(f"{what} {size:,} characters, and one unit may have {LARGEST_UNIT:,}. Split it up first.")
         ran = await work.sandboxed(partial(running.old, code))
         return Inventory(release=ran.release, files=files, classes=ran.classes, errors=ran.errors[:MOST_ERRORS])
 
@@ -107,9 +96,9 @@ async def take_inventory(team: Team, code: Codebase) -> Made[Inventory]:
 
 async def analyse(team: Team, code: Codebase, inventory: Made[Inventory]) -> Made[Analysis]:
     def prompt() -> str:
-        whole = sum(map(len, code.sources.values())) <= SHOWN
-        shown = fences.show(code.sources) if whole else briefs.outlines(code.sources)
-        return briefs.prompt(team, "analyse", inventory=inventory.value, code=shown, whole=whole)
+        files = sorted(inventory.value.files, key=lambda file: -len(file.idioms))
+        shown = briefs.listing(code.sources, [file.path for file in files])
+        return briefs.prompt(team, "analyse", inventory=inventory.value, code=shown)
 
     async def body(work: Work) -> Analysis:
         findings = await work.ask("findings", await asyncio.to_thread(prompt), Findings)

@@ -22,8 +22,16 @@ MOST_HANGS = 20
 def harness() -> None:
     """Compile the harness. No code of a project is in this sandbox."""
     tools, out = _tools(), Path("/tmp/harness")
-    command = ["javac", *(f"-J{option}" for option in java_build.QUICK), "--release", "17", "-proc:none", "-d", out]
-    sources = [*channel.PROJECT.glob("*.java"), Path(__file__).with_name("Answers.java")]
+    command = [
+        "javac",
+        *(f"-J{option}" for option in java_build.QUICK),
+        "--release",
+        "17",
+        "-proc:none",
+        "-d",
+        f"{out}",
+    ]
+    sources = map(str, [*channel.PROJECT.glob("*.java"), Path(__file__).with_name("Answers.java")])
     done = subprocess.run([*command, "-cp", java_build.joined(tools), *sources], capture_output=True, text=True)
     if done.returncode:
         channel.broken(f"The harness does not compile with this Java. {java_build.MEND}. {done.stderr[-1500:]}")

@@ -59,8 +59,8 @@ final class Arguments {
         }
         if (given instanceof Long number) {
             return first(type, () -> Math.toIntExact(number), () -> number,
-                    () -> BigInteger.valueOf(number).shortValueExact(), () -> BigInteger.valueOf(number).byteValueExact(),
-                    number::doubleValue, number::floatValue,
+                    () -> BigInteger.valueOf(number).shortValueExact(),
+                    () -> BigInteger.valueOf(number).byteValueExact(), number::doubleValue, number::floatValue,
                     () -> BigDecimal.valueOf(number), () -> BigInteger.valueOf(number));
         }
         if (given instanceof Double number) {
@@ -105,7 +105,12 @@ final class Arguments {
             return value == null ? make(null, type) : value;
         }
         Instant moment = Views.moment(value);
-        return moment != null ? moment(moment, type) : make(value instanceof Integer n ? (Object) n.longValue() : value, type);
+        if (moment != null) {
+            return moment(moment, type);
+        }
+        // As if it had been written out, so that it can widen.
+        boolean whole = value instanceof Integer || value instanceof Long;
+        return whole ? make(((Number) value).longValue(), type) : first(type);
     }
 
     private Object moment(Instant instant, Class<?> type) {
@@ -154,7 +159,11 @@ final class Arguments {
         }
         return Proxy.newProxyInstance(loader, new Class<?>[] {type}, (proxy, method, values) -> {
             if (method.getDeclaringClass() == Object.class) {
-                return values != null ? (Object) (proxy == values[0]) : method.getName().equals("hashCode") ? (Object) 0 : "stub";
+                return switch (method.getName()) {
+                    case "equals" -> proxy == values[0];
+                    case "hashCode" -> 0;
+                    default -> "stub";
+                };
             }
             onCallback.accept(method.getName(), values);
             Class<?> gives = method.getReturnType();

@@ -53,6 +53,11 @@ public final class Hooks {
         return System.currentTimeMillis() + clockShift;
     }
 
+    /** An object that both runs share, such as a string, would otherwise seem to have a steady one. */
+    public static int identity(Object object) {
+        return System.identityHashCode(object) ^ (int) (clockShift & Integer.MAX_VALUE);
+    }
+
     public static void setClock(Calendar calendar) {
         calendar.setTimeInMillis(now());
     }

@@ -103,6 +103,7 @@ final class Program {
             switch (call) {
                 case "java/lang/System.exit(I)" -> hook("exit", type);
                 case "java/lang/System.currentTimeMillis()" -> hook("now", type);
+                case "java/lang/System.identityHashCode(Ljava/lang/Object;)" -> hook("identity", type);
                 case "java/util/Date.<init>()" -> {
                     hook("now", "()J");
                     super.visitMethodInsn(opcode, owner, name, "(J)V", false);

@@ -105,7 +105,8 @@ final class Views {
             }
             return view;
         }
-        if (value instanceof Number || value instanceof Boolean || value instanceof Enum && !Program.owns(value.getClass())) {
+        boolean foreignEnum = value instanceof Enum && !Program.owns(value.getClass());
+        if (value instanceof Number || value instanceof Boolean || foreignEnum) {
             return shortened(value.toString());
         }
         if (value instanceof CharSequence || value instanceof Character || value instanceof StringWriter
