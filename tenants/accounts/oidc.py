@@ -4,17 +4,16 @@ import hashlib
 import logging
 import secrets
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib import import_module
 from typing import Any, TypedDict
 from urllib.parse import quote_plus
 
 import httpx2
-import jwt
 import pydantic
 from django.conf import settings
 from django.core.cache import cache
-from django.utils.crypto import constant_time_compare
 from django.utils.http import urlsafe_base64_encode
 from django.utils.translation import gettext as _
 
@@ -23,9 +22,7 @@ from tenants.errors import Unavailable
 from tenants.text import clean
 
 log = logging.getLogger(__name__)
-ALGORITHMS = ["RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512", "EdDSA"]
 TIMEOUT_SECONDS = 5
-CLOCK_SKEW_SECONDS = 60
 DISCOVERY_SECONDS = 300
 LIFE_SECONDS = 600
 
@@ -62,7 +59,7 @@ def _asking() -> Iterator[httpx2.Client]:
     try:
         with httpx2.Client(timeout=TIMEOUT_SECONDS) as client:
             yield client
-    except (httpx2.HTTPError, jwt.PyJWTError, ValueError) as error:
+    except (httpx2.HTTPError, ValueError) as error:
         log.warning("Single sign-on with %s failed: %s", settings.OIDC_ISSUER, error)
         raise Unavailable(_("Single sign-on failed. The platform owner can find the cause in the log.")) from None
 
@@ -106,8 +103,9 @@ def finish(flow: Flow, code: str) -> Proof:
         provider = _provider(client)
         token = _redeem(client, provider, code, flow["verifier"])
         # Fetched each time, so that a provider may change its keys whenever it likes.
-        keys = jwt.PyJWKSet.from_dict(_object(client.get(str(provider.jwks_uri))))
-        claims = _verified(token, keys, provider.issuer, flow["nonce"])
+        keys = _object(client.get(str(provider.jwks_uri)))
+        # PyJWT is slow to import, and every process that makes a link imports this module.
+        claims = import_module("tenants.accounts.id_tokens").verified(token, keys, provider.issuer, flow["nonce"])
     email = clean(str(claims.get("email") or ""))
     return Proof(
         issuer=claims["iss"],
@@ -133,26 +131,3 @@ def _redeem(client: httpx2.Client, provider: Provider, code: str, verifier: str)
         form |= {"client_id": name} | ({"client_secret": secret} if secret else {})
     request = client.build_request("POST", str(provider.token_endpoint), data=form)
     return _object(client.send(request, auth=auth)).get("id_token", "")
-
-
-def _verified(token: str, keys: jwt.PyJWKSet, issuer: str, nonce: str) -> Mapping[str, Any]:
-    named = jwt.get_unverified_header(token).get("kid")
-    key = next((each for each in keys if each.public_key_use != "enc" and named in (None, each.key_id)), None)
-    if key is None:
-        raise ValueError(f"It does not publish the key {named!r}, which signed the token.")
-    claims = jwt.decode(
-        token,
-        key,
-        ALGORITHMS,
-        options={"require": ["exp", "iat", "sub", "nonce"]},
-        audience=settings.OIDC_CLIENT_ID,
-        issuer=issuer,
-        leeway=CLOCK_SKEW_SECONDS,
-    )
-    if claims.get("azp", settings.OIDC_CLIENT_ID) != settings.OIDC_CLIENT_ID:
-        raise ValueError("The token was issued to another client.")
-    if not constant_time_compare(claims["nonce"], nonce):
-        raise ValueError("The token's nonce is not the one that was sent.")
-    if not 0 < len(claims["sub"]) <= 255 or claims["sub"] != clean(claims["sub"]):
-        raise ValueError("The token's subject is not text of 1 to 255 characters.")
-    return claims
