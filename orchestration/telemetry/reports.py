@@ -16,6 +16,7 @@ from django.db.models.lookups import Exact
 from agents.calling import Outcome
 from agents.runtime import Heard
 from orchestration.contracts import Contract
+from orchestration.errors import NoSuchRun
 from orchestration.models import Run, Task, TaskStatus
 from orchestration.telemetry import quoting, transcripts
 from tenants.errors import NotFound
@@ -81,7 +82,7 @@ def within(column: str, task: str) -> Q:
 def page(run_id: UUID, wanted: Wanted) -> Page:
     """The steps that called a model or a tool, met trouble or are under way, in the order that they began."""
     if not Run.objects.filter(pk=run_id).exists():
-        raise NotFound("There is no such run.")
+        raise NoSuchRun
     steps = Task.objects.filter(run_id=run_id)
     told = steps.filter(within("name", wanted.task), ~Q(transcript="") | ~Q(error="") | Q(status__in=OPEN))
     if wanted.after:  # by name, since an id would show how busy other tenants are
