@@ -20,12 +20,12 @@ from unfold.forms import AdminPasswordChangeForm, UserChangeForm
 from unfold.widgets import UnfoldAdminEmailInputWidget
 
 from tenants import actions, audit, scope
-from tenants.access import Caller
+from tenants.access import SHARED_ACCOUNT, Caller
 from tenants.accounts import actions as accounts
 from tenants.audit_admin import AuditAdmin
 from tenants.middleware import caller_of
 from tenants.models import ROLE_POWERS, ApiKey, AuditEntry, Invitation, Member, Role, Tenant
-from tenants.sites import ScopedAdmin, is_admin, is_owner, site
+from tenants.sites import BaseAdmin, ScopedAdmin, is_admin, is_owner, site
 
 ROLE_ADVICE = format_lazy(" ".join(["{}"] * len(ROLE_POWERS)), *ROLE_POWERS.values())
 
@@ -73,7 +73,7 @@ class ShowsSecret(ModelAdmin):
         return _show_secret(request, obj, obj.secret, getattr(obj, "secret_advice", None) or self.secret_advice)
 
 
-class OwnerAdmin(ModelAdmin):
+class OwnerAdmin(BaseAdmin):
     def has_module_permission(self, request: HttpRequest) -> bool:
         return is_owner(request)
 
@@ -143,6 +143,11 @@ class UserAdmin(OwnerAdmin, DjangoUserAdmin):
 
     def has_add_permission(self, request: HttpRequest) -> bool:
         return False  # people join by invitation
+
+    def get_readonly_fields(self, request: HttpRequest, obj: User | None = None) -> list[str]:
+        if obj == request.user:  # or the last owner could shut themselves out
+            return ["is_active", "is_superuser"]
+        return ["username"] if obj and obj.username.startswith(SHARED_ACCOUNT) else []  # the form refuses its colon
 
     def save_model(self, request: Any, obj: User, form: Any, change: bool) -> None:
         super().save_model(request, obj, form, change)

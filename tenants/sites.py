@@ -84,7 +84,17 @@ def is_owner(request: HttpRequest) -> bool:
     return bool(getattr(request.user, "is_superuser", False))
 
 
-class ScopedAdmin(ModelAdmin):
+class BaseAdmin(ModelAdmin):
+    def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
+        try:
+            for chosen in request.POST.getlist(ACTION_CHECKBOX_NAME):
+                self.opts.pk.to_python(chosen)
+        except ValidationError:
+            raise Http404 from None
+        return super().changelist_view(request, extra_context)
+
+
+class ScopedAdmin(BaseAdmin):
     """Permissions come from the member's role. The scope does the filtering."""
 
     read_role = Role.ADMIN
@@ -120,14 +130,6 @@ class ScopedAdmin(ModelAdmin):
             each[0] if isinstance(each, tuple) else getattr(each, "parameter_name", each) for each in self.list_filter
         }
         return re.sub("__(id__exact|exact|isnull|gte|lt)$", "", lookup) in filtered
-
-    def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
-        try:
-            for chosen in request.POST.getlist(ACTION_CHECKBOX_NAME):
-                self.opts.pk.to_python(chosen)
-        except ValidationError:
-            raise Http404 from None
-        return super().changelist_view(request, extra_context)
 
     def delete_queryset(self, request: HttpRequest, queryset: Any) -> None:
         for row in queryset:

@@ -4,7 +4,7 @@ from django.utils.translation import gettext as _
 from django.views.decorators.http import require_POST
 
 from tenants import access
-from tenants.errors import NotFound
+from tenants.errors import Forbidden, NotFound
 from tenants.middleware import caller_of, choose_tenant
 
 
@@ -14,5 +14,7 @@ def switch(request: HttpRequest, slug: str) -> HttpResponse:
     member = next((each for each in access.memberships(request.user) if each.tenant.slug == slug), None)
     if member is None:
         raise NotFound(_("You are not a member of a tenant of that name."))
+    if member.tenant.suspended:
+        raise Forbidden(access.SUSPENDED)
     choose_tenant(request, member.tenant_id)
     return redirect("home")

@@ -8,14 +8,15 @@ from datetime import timedelta
 import httpx2
 import pytest
 from django.contrib.auth.models import User
+from django.contrib.sessions.models import Session
 from django.db import transaction
 from django.db.models import F
-from django.utils import translation
+from django.utils import timezone, translation
 from django.utils.module_loading import import_string
 
-from tenants import actions, scope, throttle
+from tenants import access, actions, scope, throttle
 from tenants.accounts import guesses
-from tenants.models import AuditEntry, Invitation, Job, Member, Strike
+from tenants.models import AuditEntry, Invitation, Job, Member, Strike, Tenant
 from tests.support.people import Visitor, owner_session
 from tests.support.receivers import MailServer
 
@@ -155,7 +156,30 @@ def test_changing_ones_password_is_recorded_and_is_no_way_to_guess_it(person):
     assert (visitor.name, changes(person)) == (person.name, [(person.name, {"password": "changed"})])
     for _ in range(guesses.FOR_KNOWN_BROWSER):
         assert "Too many tries" not in visitor.post("/account/", {"change": "unlink", "password": "wrong"}).text
+    with person.team.scope():
+        link = actions.invite(access.system(person.team.tenant.id), Invitation(role="viewer"))
+    assert visitor.post(link).status_code == 302
     assert "Too many tries" in visitor.post(page, {"old_password": NEW, **NEW_TWICE}).text
+
+
+@pytest.mark.once
+def test_the_owner_closes_any_account_but_their_own(site, person):
+    owner, shared = Visitor(), User.objects.create_user(f"{access.SHARED_ACCOUNT}{secrets.token_hex(4)}")
+    User.objects.filter(pk=person.user.pk).update(is_superuser=True)
+    owner.force_login(person.user)
+    for user, stays in (shared, False), (person.user, True):
+        assert owner.post(f"/admin/auth/user/{user.pk}/change/", {"username": user.username}).status_code == 302
+        user.refresh_from_db()
+        assert (user.is_active, user.is_superuser) == (stays, stays)
+    for page, action in ("auth/user", "unlink"), ("tenants/tenant", "suspend"):
+        assert owner.post(f"/admin/{page}/", {"action": action, "_selected_action": "x", "index": 0}).status_code == 404
+
+
+def test_a_sign_in_clears_the_sessions_that_have_ended(person):
+    ended, live = (signed_in(person).session.session_key for _ in range(2))
+    Session.objects.filter(pk=ended).update(expire_date=timezone.now())
+    signed_in(person)
+    assert [each.pk for each in Session.objects.filter(pk__in=[ended, live])] == [live]
 
 
 @pytest.mark.once
@@ -217,6 +241,11 @@ def test_a_link_leads_into_another_of_ones_tenants(new_team):
     arrived = session.get(page, headers=AS_A_LINK, follow_redirects=True)
     assert "In the second tenant" in arrived.text
     assert f"You are now in {second.tenant}" in arrived.text
+
+    Tenant.objects.filter(pk=first.tenant.pk).update(suspended=True)
+    visitor = Visitor()
+    visitor.force_login(first.admin.user)
+    assert "is suspended" in visitor.post(f"/tenants/{first.tenant.slug}/switch/").text
 
 
 @pytest.mark.once

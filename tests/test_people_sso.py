@@ -82,6 +82,7 @@ def test_an_account_is_linked_by_its_password_and_never_by_its_email(site, team,
     assert through_provider(Visitor()).status_code == 403
     visitor.post("/account/", {"change": "link", "password": PASSWORD})
     assert through_provider(Visitor()).status_code == 302
+    assert "Start again" in visitor.post("/account/", {"change": "link", "password": PASSWORD}).text
 
     colleague = Visitor()
     colleague.force_login(team.person("viewer").user)

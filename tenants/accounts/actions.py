@@ -1,9 +1,12 @@
 from typing import Any
 
 from django.contrib.auth.models import User
+from django.contrib.auth.signals import user_logged_in
 from django.contrib.auth.tokens import default_token_generator
+from django.contrib.sessions.backends.db import SessionStore
 from django.db import transaction
 from django.db.models import Q
+from django.dispatch import receiver
 from django.utils import translation
 from django.utils.http import urlsafe_base64_encode
 from django.utils.translation import gettext as _
@@ -23,6 +26,12 @@ def record(actor: User, via: Via, user: User, **changes: Any) -> None:
         with scope.tenant(member.tenant_id):
             caller = Caller(member.tenant_id, actor.pk, actor.username, Role.VIEWER, via)
             audit.record(caller, "user.changed", user, **changes)
+
+
+@receiver(user_logged_in)
+def clear_ended_sessions(**signal: Any) -> None:
+    """Django never does, and anyone can begin one by opening single sign-on."""
+    SessionStore.clear_expired()
 
 
 @transaction.atomic

@@ -16,7 +16,7 @@ from django.views.decorators.debug import sensitive_post_parameters
 from tenants import throttle
 from tenants.accounts import actions, forms, guesses, sso
 from tenants.actions import accept, find_invitation
-from tenants.errors import Conflict, NotFound, Unauthenticated
+from tenants.errors import Conflict, NotFound, Refused, Unauthenticated
 from tenants.middleware import choose_tenant
 from tenants.models import ROLE_POWERS, Identity
 from tenants.sites import site
@@ -51,10 +51,11 @@ def join(request: HttpRequest, token: str) -> HttpResponse:
         accept(invitation, user)
         if proof:
             sso.link(request, user, proof)
-    login(request, user)
-    choose_tenant(request, invitation.tenant_id)
     response = redirect("home")
-    guesses.know_browser(response, user.username)
+    if not request.user.is_authenticated:  # or joining again and again would renew a session's allowance of guesses
+        login(request, user)
+        guesses.know_browser(response, user.username)
+    choose_tenant(request, invitation.tenant_id)
     return response
 
 
@@ -101,6 +102,8 @@ def account(request: HttpRequest) -> HttpResponse:
     confirm = forms.ConfirmForm(request, request.POST if change in ("link", "unlink") else None, auto_id="sso_%s")
     if email.is_valid():
         actions.set_email(user, email.cleaned_data["email"])
+    elif change == "link" and not proof:
+        raise Refused(_("This sign-in has expired, or was begun in another browser. Start again."))
     elif change == "link" and proof and confirm.is_valid():
         sso.link(request, user, proof)
     elif change == "unlink" and confirm.is_valid():
