@@ -73,13 +73,17 @@ def test_one_agents_text_streams_as_it_is_written(api, model):
 
 
 @pytest.mark.once
-def test_a_reply_that_begins_again_is_set_apart(api, model):
-    hold = Hold()
-    model.script("Hello", Reply("Goo", hold, DROP), "Hi there.")
+@pytest.mark.parametrize(("again", "rest"), [("Hi there.", "\n\nHi there."), ("Good day.", "d day."), ("Go", "\n\nGo")])
+def test_a_reply_that_begins_again_is_set_apart_unless_it_begins_alike(api, model, again, rest):
+    hold, later = Hold(), Hold()
+    model.script("Hello", Reply("Goo", hold, DROP), Reply(again[:2], later, again[2:]))
     stream = ask(api, preset(api), stream=True)
     assert content([next(chunk for chunk in stream if chunk.choices[0].delta.content)]) == "Goo"
     hold.release()
-    assert content(stream) == "\n\nHi there."
+    run = api.get("runs/").json()["results"][0]
+    until(lambda: len(api.events(run, "message.delta")) == 2)
+    later.release()
+    assert content(stream) == rest
 
 
 @pytest.mark.once

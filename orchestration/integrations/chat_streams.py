@@ -25,17 +25,18 @@ class Deltas:
     def __init__(self, live: bool) -> None:
         self._live = live
         self._attempt = 0
-        self._passage: list[str] = []  # what has been sent since the agent last began afresh
-        self._owes_a_break = False
+        self._written = ""  # since the agent last began afresh
+        self._sent = ""  # since the last break
 
     def of_event(self, event: dict[str, Any]) -> dict[str, str]:
         data = event["data"]
         match event["type"]:
             case "message.delta" if self._live:
                 if data["restart"] or data["attempt"] != self._attempt:
-                    self._begin_afresh()
+                    self._written = ""
                 self._attempt = data["attempt"]
-                return self._content(data["text"])
+                self._written += data["text"]
+                return {} if self._sent.startswith(self._written) else self._bring_to(self._written)
             case "thinking" if not self._live:
                 return {"reasoning_content": f"{data['text']}\n"}
             case "tool.call" if not self._live:
@@ -46,21 +47,13 @@ class Deltas:
 
     def rest_of(self, text: str) -> dict[str, str]:
         """What the client still lacks of the final text."""
-        sent = "".join(self._passage).lstrip()
-        if not text.startswith(sent) and not text.removeprefix(sent.rstrip())[:1].strip():
-            sent = sent.rstrip()  # a stored reply has lost the spaces around it
-        if text.startswith(sent):
-            return self._content(text.removeprefix(sent))
-        self._begin_afresh()
-        return self._content(text)
+        self._sent = self._sent.lstrip()
+        if not text.startswith(self._sent) and not text.removeprefix(self._sent.rstrip())[:1].strip():
+            self._sent = self._sent.rstrip()  # a stored reply has lost the spaces around it
+        return self._bring_to(text)
 
-    def _begin_afresh(self) -> None:
-        self._owes_a_break |= bool(self._passage)
-        self._passage = []
-
-    def _content(self, text: str) -> dict[str, str]:
-        if not text:
+    def _bring_to(self, text: str) -> dict[str, str]:
+        if not text or text == self._sent:
             return {}
-        self._passage.append(text)
-        gap, self._owes_a_break = "\n\n" * self._owes_a_break, False
-        return {"content": gap + text}
+        sent, self._sent = self._sent, text
+        return {"content": text.removeprefix(sent) if text.startswith(sent) else f"\n\n{text}"}
