@@ -1,11 +1,12 @@
 """Blocking work, done by the job cluster: at least once, in the tenant's scope, and tried again if it raises."""
 
 import logging
+import random
 import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from datetime import datetime, timedelta
+from datetime import timedelta
 
 from django.db import connection
 from django.db.models import QuerySet
@@ -31,9 +32,9 @@ class TryLater(Exception):
     """An expected failure, logged as one line."""
 
 
-def enqueue(function: Callable[..., None], *arguments: object, at: datetime | None = None) -> None:
+def enqueue(function: Callable[..., None], *arguments: object) -> None:
     """Stored in the caller's transaction. The arguments come back as JSON gives them: a UUID as a string."""
-    Job.objects.create(function=f"{function.__module__}.{function.__name__}", arguments=arguments, due_at=at or Now())
+    Job.objects.create(function=f"{function.__module__}.{function.__name__}", arguments=arguments, due_at=Now())
 
 
 def back_off(tries: int) -> timedelta:
@@ -61,10 +62,12 @@ def _due() -> QuerySet[Job]:
 
 @scope.everywhere()
 def do_one() -> bool:
-    # The latest tries last, so that a failing receiver's backlog never stands before fresh work.
-    job = _due().order_by("tries", "due_at").first()
-    if job is None:
-        return False
+    # Each tenant's each kind of job has the same chance, so that nobody's notice waits for a thousand documents.
+    queues = list(_due().values("tenant_id", "function").distinct())
+    # The latest tries last, so that a failing receiver's backlog does not stand before fresh notices.
+    job = queues and _due().filter(**random.choice(queues)).order_by("tries", "due_at").first()
+    if not job:
+        return bool(queues)
     if not Job.objects.filter(pk=job.pk, tries=job.tries).update(tries=job.tries + 1, due_at=Now() + LEASE):
         return True  # another worker took it
     mine = Job.objects.filter(pk=job.pk, tries=job.tries + 1)

@@ -5,13 +5,12 @@ from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
 import pytest
-from django.db import connection, transaction
+from django.db import connection
 from django.utils import timezone
 
 from orchestration.integrations import cron, firings
 from orchestration.integrations.models import Schedule
 from orchestration.models import Run
-from tenants import jobs
 from tenants.models import Job
 from tests.support import receivers
 from tests.support.client import task
@@ -34,11 +33,10 @@ def history(api):
 
 
 def fire(team, ago=timedelta()):
-    """Move its next time, and the job that waits for it, into the past."""
+    """Move its next time into the past."""
     before, due_at = len(history(team.admin.api)), timezone.now() - ago
-    with team.scope(), transaction.atomic():
+    with team.scope():
         Schedule.objects.update(next_at=due_at)
-        assert Job.objects.filter(function__endswith="firings.fire").update(due_at=due_at)
     until(lambda: len(history(team.admin.api)) > before)
     return history(team.admin.api)[0]
 
@@ -71,7 +69,6 @@ def test_it_fires_once_however_many_try_and_however_long_they_were_away(team, ap
     with team.scope():
         Schedule.objects.update(next_at=timezone.now() - timedelta(days=800))
         schedule = Schedule.objects.get()
-        jobs.enqueue(firings.fire, schedule.pk)
 
     def another_cluster(_):
         with team.scope():
@@ -80,10 +77,9 @@ def test_it_fires_once_however_many_try_and_however_long_they_were_away(team, ap
 
     with ThreadPoolExecutor(6) as pool:
         list(pool.map(another_cluster, range(6)))
+    [firing] = until(lambda: history(api))
     with team.scope():
-        until(lambda: not Job.objects.filter(due_at__lt=timezone.now() + timedelta(days=1)).exists())
         assert Run.objects.get().started_by == team.admin.user
-    [firing] = history(api)
     assert "stands for every time" in firing["detail"]
     run = api.wait({"id": firing["run"]})
     assert (run["status"], run["preset"]) == ("succeeded", "digest")

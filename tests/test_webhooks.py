@@ -17,6 +17,7 @@ from tests.support.waiting import until
 from tests.test_approvals import decide, held
 from tests.test_approvals_notices import allow_loopback
 from tests.test_feed import record_artifact, replay
+from tests.test_knowledge_ingestion import DOCUMENTS, reader_of
 
 WEBHOOKS, DELIVERIES = "/admin/integrations/webhook/", "/admin/integrations/delivery/"
 
@@ -99,6 +100,30 @@ def test_receivers_that_hang_hold_up_no_run_and_no_other_tenant(new_team):
 
 
 @pytest.mark.once
+def test_a_worker_held_by_a_document_still_fires_and_sends_and_its_successor_sends_again(own):
+    own.env["TUTTI_JOB_WORKERS"] = "1"
+    own.up()
+    api, past = own.client(), "'2020-01-01 00:00:00'"
+    own.sql("UPDATE tenants_tenant SET allowed_networks = '127.0.0.1' RETURNING 1")
+    with receivers.Webhook() as hook:
+        hook.answering.clear()
+        secret = api.post("webhooks/", json={"name": "crm", "url": hook.url, "types": ["run.start"]}).json()["secret"]
+        api.post("schedules/", json={"name": "daily", "preset": "order-query", "input": "Hi", "cron": "@yearly"})
+        api.post(DOCUMENTS, files={"file": ("a.md", b"Some words.")}).raise_for_status()
+        reader = until(lambda: reader_of(own))
+        reader.suspend()
+        own.sql(f"UPDATE integrations_schedule SET next_at = {past} RETURNING 1")
+        until(lambda: hook.arrivals)
+        reader.parent().kill()
+        reader.kill()
+        hook.answering.set()
+        own.sql(f"UPDATE integrations_delivery SET due_at = {past} RETURNING 1")  # its lease ends
+        until(lambda: log(api, status="delivered"))
+    first, again = (verified(secret, each) for each in hook.requests)
+    assert (again, first["run"]["context"]["schedule"]) == (first, "daily")
+
+
+@pytest.mark.once
 def test_gone_switches_it_off_and_what_happens_meanwhile_is_not_sent(team, api):
     with receivers.Webhook(failures=1) as hook:
         hook.refusal = 410
@@ -119,7 +144,7 @@ def test_gone_switches_it_off_and_what_happens_meanwhile_is_not_sent(team, api):
 
 
 @pytest.mark.once
-def test_a_secret_is_shown_once_and_replaced_with_a_days_grace(team, api):
+def test_the_address_is_kept_secret_and_the_secret_is_shown_once_and_replaced_with_a_days_grace(team, api):
     allow_loopback(team)
     session = team.admin.session
     with receivers.Webhook() as hook:
@@ -127,6 +152,8 @@ def test_a_secret_is_shown_once_and_replaced_with_a_days_grace(team, api):
         old = LexborHTMLParser(page.text).css_first("#secret").text()
         with team.scope():
             webhook = Webhook.objects.get()
+        kept = session.post(f"{WEBHOOKS}{webhook.pk}/change/", data={"name": "crm", "url": "", "enabled": "on"})
+        assert kept.status_code == 302
         chosen = {"_selected_action": str(webhook.pk)}
         page = session.post(WEBHOOKS, data={"action": "rotate", **chosen})
         new = LexborHTMLParser(page.text).css_first("#secret").text()
@@ -146,7 +173,10 @@ def test_a_secret_is_shown_once_and_replaced_with_a_days_grace(team, api):
     shown = (
         stored + api.get("webhooks/crm/").text + "".join(session.get(each).raise_for_status().text for each in pages)
     )
-    assert not any(secret.removeprefix("whsec_") in shown for secret in (old, new))
+    assert not any(secret.removeprefix("whsec_") in shown for secret in (old, new, "secret-token"))
+    assert api.get("webhooks/crm/").json()["origin"] == hook.url.removesuffix("/services/secret-token")
+    assert api.patch("webhooks/crm/", json={"url": f"{api.url}/x?token=y"}).json()["origin"] == api.url
+    assert "Give the whole address" in session.post(f"{WEBHOOKS}add/", data={"name": "shop", "url": ""}).text
     assert api.post("webhooks/crm/rotate/").json()["secret"] not in (old, new)
 
 
@@ -159,7 +189,7 @@ def test_addresses_and_roles_are_checked(team, api):
     with receivers.Webhook() as hook:
         add(team, hook.url.replace("127.0.0.1", "localhost"))
         wrong = [("url", "crm"), ("url", closed.replace("//", "//me:pw@")), ("types", ["thinking"]), ("name", "crm")]
-        for field, value in [*wrong, ("secret", "whsec_mine")]:
+        for field, value in [*wrong, ("url", closed + "x" * 2000), ("secret", "whsec_mine")]:
             refusal = api.post("webhooks/", json={"name": "other", "url": closed, field: value}).json()
             assert next(iter(refusal["errors"])).startswith(field)
         allow_loopback(team, "")

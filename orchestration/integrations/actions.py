@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from uuid import UUID, uuid4
 
+import httpx2
 from django.db import IntegrityError, transaction
 from django.db.models import QuerySet
 from django.db.models.functions import Now
@@ -50,7 +51,10 @@ def _save(caller: Caller, row: Webhook | Schedule) -> None:
 @transaction.atomic
 def save_webhook(caller: Caller, webhook: Webhook) -> str:
     """Gives a new webhook's secret, which cannot be read again."""
-    stored = _take_over(caller, webhook, ["key", "previous_key", "rotated_at", "since", "cursor"])
+    stored = _take_over(caller, webhook, ["origin", "key", "previous_key", "rotated_at", "since", "cursor"])
+    if stored is None or webhook.url != stored.url:
+        address = httpx2.URL(vault.reveal(webhook.url))
+        webhook.origin = f"{address.scheme}://{address.netloc.decode()}"
     secret = ""
     if stored is None:
         secret = signing.new_secret()

@@ -26,7 +26,7 @@ FIRINGS_SHOWN = 30
 @admin.register(Webhook, site=site)
 class WebhookAdmin(ShowsSecret, ScopedAdmin):
     form = WebhookForm
-    list_display = ["name", "url", "enabled", "waiting", "failed", "log"]
+    list_display = ["name", "origin", "enabled", "waiting", "failed", "log"]
     fields = ["name", "url", "types", "enabled"]
     ordering = ["name"]
     actions = ["send_test", "rotate"]

@@ -14,9 +14,9 @@ from orchestration import queries, reports
 from orchestration.api import REFUSALS, RunBody
 from orchestration.contracts import Contract
 from orchestration.integrations import actions, feed, positions
-from orchestration.integrations.models import TYPES, Delivery, Firing, Schedule, Webhook
+from orchestration.integrations.models import TYPES, Delivery, Firing, Schedule, Webhook, validate_address
 from orchestration.models import Preset
-from tenants import api
+from tenants import api, vault
 from tenants.models import Role
 
 
@@ -66,13 +66,19 @@ class FeedViewSet(api.TenantViewSet):
 
 
 class WebhookSerializer(api.StrictSerializer):
+    url = serializers.CharField(
+        write_only=True, validators=[validate_address], help_text="Stored encrypted. Only its `origin` is shown again."
+    )
     types = serializers.ListField(
         child=serializers.ChoiceField(TYPES), required=False, max_length=100, help_text="Empty for all."
     )
 
     class Meta:
         model = Webhook
-        fields = ["name", "url", "types", "enabled"]
+        fields = ["name", "url", "origin", "types", "enabled"]
+
+    def validate_url(self, text: str) -> str:
+        return vault.seal(text)
 
 
 class NewWebhookSerializer(WebhookSerializer):
@@ -92,8 +98,6 @@ class WebhookTest(pydantic.BaseModel):
 
 
 class AdminsOnly(api.TenantViewSet):
-    """A webhook's address may hold a secret."""
-
     def check_permissions(self, request: Request) -> None:
         self.caller.require(Role.ADMIN)
 

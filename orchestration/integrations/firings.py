@@ -1,10 +1,12 @@
-"""Starting schedules' runs. Each schedule's next time is a job that is due then, so waiting for it costs nothing."""
+"""Starting schedules' runs."""
 
 import logging
 from datetime import datetime
+from typing import Any
 from uuid import UUID
 
 from django.db import transaction
+from django.db.models import QuerySet
 from django.db.models.functions import Now
 
 from approvals import notices
@@ -13,7 +15,7 @@ from orchestration.contracts import NewRun
 from orchestration.integrations import cron
 from orchestration.integrations.models import Firing, Schedule
 from orchestration.models import ENDED, Run
-from tenants import contracts, database, jobs, links
+from tenants import contracts, database, links
 from tenants.access import Caller
 from tenants.errors import Conflict, Refused
 from tenants.models import Role
@@ -31,17 +33,19 @@ def request(schedule: Schedule, due_at: datetime) -> NewRun:
 
 
 def plan(schedule: Schedule, after: datetime) -> None:
-    """Set its next time. Save it in the same transaction. A job for a time that no longer holds does nothing."""
     schedule.next_at = cron.next_after(schedule.cron, schedule.time_zone, after) if schedule.enabled else None
-    if schedule.next_at:
-        jobs.enqueue(fire, schedule.pk, at=schedule.next_at)
+
+
+def due() -> QuerySet[Schedule, Any]:
+    rows = Schedule.objects.filter(next_at__lte=Now(), tenant__suspended=False)
+    return rows.order_by("next_at").values_list("tenant_id", "pk")
 
 
 @transaction.atomic
-def fire(schedule_id: UUID | str) -> None:
+def fire(schedule_id: UUID) -> None:
     """The run, its record and the next time commit together, under the schedule's lock. A repeat finds nothing due."""
-    due = Schedule.objects.filter(pk=schedule_id, next_at__lte=Now()).annotate(now=Now())
-    schedule = due.select_for_update(no_key=True).first()
+    found = Schedule.objects.filter(pk=schedule_id, next_at__lte=Now()).annotate(now=Now())
+    schedule = found.select_for_update(no_key=True, skip_locked=True).first()
     if schedule is None:
         return
     assert schedule.next_at
@@ -72,7 +76,7 @@ def _start(schedule: Schedule, due_at: datetime) -> Firing:
         firing.detail = str(refusal)
     except database.OUTAGES:
         raise
-    except Exception as error:  # the job would be given up in the end, and the schedule with it
+    except Exception as error:  # or it would stay due, and nobody would be told
         log.exception("The schedule %s could not start its run", schedule.pk)
         firing.detail = f"Unexpected {type(error).__name__}: {error}"
     return firing

@@ -5,11 +5,13 @@ from django.utils.translation import gettext_lazy as _
 from unfold.widgets import UnfoldAdminCheckboxSelectMultipleWidget, UnfoldAdminSelectWidget, UnfoldAdminTextareaWidget
 
 from orchestration.integrations import actions, cron
-from orchestration.integrations.models import TYPES, Schedule
+from orchestration.integrations.models import TYPES, Schedule, Webhook, validate_address
 from tenants.errors import Invalid
 
 
 class WebhookForm(forms.ModelForm):
+    instance: Webhook
+
     types = forms.MultipleChoiceField(
         label=_("Events"),
         choices=[(each, each) for each in TYPES],
@@ -17,6 +19,12 @@ class WebhookForm(forms.ModelForm):
         widget=UnfoldAdminCheckboxSelectMultipleWidget,
         help_text=_("With none chosen, it gets them all."),
     )
+
+    def clean_url(self) -> str:
+        text = self.cleaned_data["url"]
+        if text or not self.instance.url:
+            validate_address(text)
+        return text
 
 
 class ScheduleForm(forms.ModelForm):

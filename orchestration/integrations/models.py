@@ -1,5 +1,6 @@
 from django.conf import settings
 from django.core.exceptions import ValidationError
+from django.core.validators import MaxLengthValidator
 from django.db import models
 from django.db.models import Q
 from django.utils.translation import gettext_lazy as _
@@ -13,6 +14,7 @@ from tenants.vault import SealedField
 
 ARTIFACT_CREATED = "artifact.created"
 TYPES = (*FEED_TYPES, ARTIFACT_CREATED)
+LONGEST_ADDRESS = 2000
 
 
 class Entry(Owned):
@@ -29,6 +31,7 @@ class Entry(Owned):
 
 
 def validate_address(text: str) -> None:
+    MaxLengthValidator(LONGEST_ADDRESS)(text)
     posting.validate_address(text)
     if "@" in text.split("/")[2]:
         raise ValidationError(_("Leave out the user name and password. The signature proves who is sending."))
@@ -36,7 +39,8 @@ def validate_address(text: str) -> None:
 
 class Webhook(Owned):
     name = models.CharField(_("name"), max_length=64, validators=[NAME])
-    url = models.CharField(_("address"), max_length=2000, validators=[validate_address])
+    url = SealedField(_("address"), help_text=_("It may hold a secret, so only its host is shown again."))
+    origin = models.TextField(_("host"), editable=False)
     types = models.JSONField(_("events"), default=list, blank=True)
     enabled = models.BooleanField(
         _("enabled"), default=True, help_text=_("What happens while it is switched off is not sent later.")
@@ -123,6 +127,7 @@ class Schedule(Owned):
     class Meta(Owned.Meta):
         verbose_name = _("schedule")
         verbose_name_plural = _("schedules")
+        indexes = [models.Index(fields=["next_at"], condition=Q(next_at__isnull=False), name="schedule_due")]
         constraints = [
             models.UniqueConstraint(
                 fields=["tenant", "name"],

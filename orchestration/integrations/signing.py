@@ -26,9 +26,10 @@ async def send(webhook: Webhook, event: FeedEvent) -> posting.Outcome:
     if webhook.previous_key and webhook.rotated_at and now < webhook.rotated_at + GRACE:
         keys.append(webhook.previous_key)
     try:
+        address = vault.reveal(webhook.url)
         signatures = [standardwebhooks.Webhook(vault.reveal(key)).sign(str(event["id"]), now, body) for key in keys]
     except vault.Unreadable:
-        return posting.Outcome(None, "Its secret was encrypted under another secret key. Give it a new one.")
+        return posting.Outcome(None, "It was stored under another secret key. Give it its address and a new secret.")
     headers = {
         "content-type": "application/json",
         "user-agent": "Tutti",
@@ -36,4 +37,4 @@ async def send(webhook: Webhook, event: FeedEvent) -> posting.Outcome:
         "webhook-timestamp": str(int(now.timestamp())),
         "webhook-signature": " ".join(signatures),
     }
-    return await posting.post(webhook.url, webhook.tenant.allowed_networks, content=body, headers=headers)
+    return await posting.post(address, webhook.tenant.allowed_networks, content=body, headers=headers)

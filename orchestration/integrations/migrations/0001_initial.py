@@ -6,7 +6,6 @@ from django.conf import settings
 from django.db import migrations, models
 
 import orchestration.integrations.cron
-import orchestration.integrations.models
 import tenants.vault
 
 
@@ -209,12 +208,11 @@ class Migration(migrations.Migration):
                 ),
                 (
                     "url",
-                    models.CharField(
-                        max_length=2000,
-                        validators=[orchestration.integrations.models.validate_address],
-                        verbose_name="address",
+                    tenants.vault.SealedField(
+                        help_text="It may hold a secret, so only its host is shown again.", verbose_name="address"
                     ),
                 ),
+                ("origin", models.TextField(editable=False, verbose_name="host")),
                 ("types", models.JSONField(blank=True, default=list, verbose_name="events")),
                 (
                     "enabled",
@@ -307,6 +305,10 @@ class Migration(migrations.Migration):
         migrations.AddConstraint(
             model_name="entry",
             constraint=models.UniqueConstraint(fields=("tenant", "position"), name="entry_position"),
+        ),
+        migrations.AddIndex(
+            model_name="schedule",
+            index=models.Index(condition=models.Q(("next_at__isnull", False)), fields=["next_at"], name="schedule_due"),
         ),
         migrations.AddConstraint(
             model_name="schedule",
