@@ -10,6 +10,7 @@ from typing import Any
 from agents.runtime import Question
 from teams.checks import sandbox
 from teams.checks.conformance import names
+from teams.checks.projects import BadFiles
 from teams.delivery import briefs, specifying
 from teams.delivery.builds import Code
 from teams.delivery.designs import Basis, Design, LibraryPlan, Plan, usual_tests
@@ -129,8 +130,11 @@ async def _plan_faults(team: Team, spec: Specification, plan: Plan) -> list[str]
             await sandbox.health()
             return [f"The sandbox cannot offer these services. Do without them, or say blocked. {fault}"]
     blank = Code(files={path: "" for path in plan.paths if path not in team.codebase.files})
-    problems = await team.stack.check(await asyncio.to_thread(blank.project, team.codebase))
-    return [str(problem) for problem in problems if problem.cause == "tampered"]
+    try:
+        project = await asyncio.to_thread(blank.project, team.codebase)
+    except BadFiles as refusal:
+        return [str(refusal)]
+    return [str(problem) for problem in await team.stack.check(project) if problem.cause == "tampered"]
 
 
 def _with_documents(design: Design, reply: fences.Reply) -> Design:

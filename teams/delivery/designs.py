@@ -109,7 +109,7 @@ class Plan(Form):
         if not any(map(stack.is_source, self.unit_tests)):
             self.unit_tests.append(usual_tests(team, [self.acceptance_tests])[0])
         try:
-            trees.check_paths({*source, *self.paths, self.acceptance_tests, *reserved})
+            trees.check_paths({*self.paths, self.acceptance_tests, *reserved})
         except Refused as refusal:
             raise ValueError(str(refusal)) from None
 

@@ -85,7 +85,8 @@ class TestReport(Output):
             outcomes = [case.outcome for case in self.run.tests if case.acceptance == acceptance]
             return f"{outcomes.count('passed')} of {len(outcomes)}"
 
-        return f"{tally(True)} acceptance tests and {tally(False)} unit tests passed, covering {self.run.coverage:g}%."
+        said = f"{tally(True)} acceptance tests and {tally(False)} unit tests passed, covering {self.run.coverage:g}%."
+        return said + f" {self.run.skipped} skipped." * bool(self.run.skipped)
 
     def failures(self) -> str:
         return documents.bullets(self.bugs[:MOST_BUGS_SHOWN])

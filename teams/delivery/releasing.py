@@ -7,7 +7,7 @@ from typing import Any
 from agents.runtime import Decision, Question
 from teams.delivery.builds import TestChange
 from teams.delivery.evidence import Proof, Waivers
-from teams.process import documents, patches
+from teams.process import documents, patches, waivers
 from teams.process.outputs import Made
 from teams.process.team import Team
 from teams.process.work import Work
@@ -16,7 +16,6 @@ LONGEST_DIFF = 20_000
 
 
 async def final_gate(team: Team, proof: Proof) -> Decision:
-    """Each shortfall needs a typed reason, so neither a plain approval nor a policy's time-out can waive it."""
     build, shortfalls = proof.build, dict(_shortfalls(proof))
     changed = [f"The acceptance tests changed in {each.new.version.name}." for each in build.changes]
     content: dict[str, Any] = {
@@ -32,12 +31,7 @@ async def final_gate(team: Team, proof: Proof) -> Decision:
         content["surviving_mutants"] = proof.mutation.value.survivors()
     if changed:
         content["changes_to_tests"] = "\n\n".join([await asyncio.to_thread(_told, each) for each in build.changes])
-    reasons = {
-        name: {"type": "string", "title": f"Reason for waiving {name}", "description": text, "pattern": r"\S"}
-        for name, text in shortfalls.items()
-    }
-    schema = {"type": "object", "properties": reasons, "required": list(reasons), "additionalProperties": False}
-    question = Question("release", f"Release {build.code.version.name}", content, schema if reasons else None)
+    question = Question("release", f"Release {build.code.version.name}", content, waivers.schema(shortfalls))
     return await team.gate(question, "release")
 
 

@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 
 from agents.errors import Failure
-from teams.checks.projects import Project
+from teams.checks.projects import BadFiles, Project
 from teams.checks.reports import Problem, Report
 from teams.checks.sandbox import Limits
 from teams.checks.stacks import Stack
@@ -69,12 +69,15 @@ async def survey(files: Mapping[str, bytes], stack: Stack, subject: str, room: i
     """Files that cannot be loaded are set aside, so that one of them does not rule out the whole project."""
     set_aside: dict[str, Problem] = {}
     for _ in range(TRIES):
-        project = await asyncio.to_thread(partial(Project, existing=files, set_aside=list(set_aside)))
+        try:
+            project = await asyncio.to_thread(partial(Project, existing=files, set_aside=list(set_aside)))
+        except BadFiles as refusal:
+            raise Failure(f"{refusal} Rename it, and upload the project again.") from None
         began = time.monotonic()
         report = await work.sandboxed(partial(stack.run_tests, project, LIMITS))
         found = await work.sandboxed(partial(stack.check, project)) if report.cause == "no_tests" else report.problems
         problems = [each for each in found if each.cause in CANNOT_RUN]
-        if not (more := {each.file: each for each in problems if each.file in files.keys() - set_aside}):
+        if not (more := {each.file: each for each in reversed(problems) if each.file in files.keys() - set_aside}):
             break
         set_aside |= more
     lacks_package = any(each.cause == "missing_package" for each in set_aside.values())

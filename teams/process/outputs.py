@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict
 from agents.errors import Failure, Pause
 from artifacts import actions
 from artifacts.contents import Content
-from artifacts.errors import StoreUnavailable
+from artifacts.errors import Damaged, StoreUnavailable
 from artifacts.models import Project, Version
 from orchestration.engine.steps import LiveRun
 from orchestration.models import Run
@@ -76,6 +76,8 @@ async def _at_the_store(use: Callable[[], Result]) -> Result:
         return await asyncio.to_thread(use)
     except StoreUnavailable as fault:
         raise Pause(f"{fault} Resume the run once that is mended.", reason="store") from None
+    except Damaged as fault:
+        raise Failure(str(fault)) from None
 
 
 async def read(version: Version) -> bytes:

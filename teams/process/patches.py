@@ -17,6 +17,7 @@ def between(old: Mapping[str, bytes], new: Mapping[str, bytes]) -> bytes:
 def show(old: Mapping[str, bytes], new: Mapping[str, bytes], longest: int) -> str:
     """In Markdown, to be read and not applied."""
     text = between(old, new).decode(errors="replace").replace("\r\n", "\n")
+    text = re.sub(r"(?m)^(diff --git .*\n(?:\w+ file mode .*\n)?)--- .*\n\+\+\+ .*\n", r"\1", text)
     return text and fences.block(digest(text, longest), "diff")
 
 

@@ -100,7 +100,7 @@ class Reader:
     def _fit(self, pinned: str, notes: list[str]) -> str:
         """The newest come first, and are the last to go."""
         kept, dropped, left = [pinned], [], self.room - len(pinned)
-        for note in notes:
+        for note in (note for note in notes if note not in pinned):
             if len(note) + 2 <= left:
                 kept.append(note)
                 left -= len(note) + 2
