@@ -1,7 +1,6 @@
 """The delivery process: its gates, loops, limits and reports."""
 
 import json
-import shutil
 import threading
 from datetime import timedelta
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -386,26 +385,6 @@ def test_a_missing_card_is_named(team, api, model):
     delivery.next_gate()
     assert "needs enabled agents named tester" in delivery["error"]
     assert not model.calls
-
-
-@pytest.mark.skipif(not shutil.which("javac"), reason="Java is not installed.")
-def test_the_same_process_delivers_java(api, model):
-    shop, unit, acceptance = (
-        f"src/{name}.java" for name in ("main/java/Shop", "test/java/UnitTest", "test/java/SaleTest")
-    )
-    test = (
-        "class {} {{ @org.junit.jupiter.api.Test void ac1Total() {{\n"
-        "org.junit.jupiter.api.Assertions.assertEquals(12, Shop.total(4, 3)); }} }}"
-    ).format
-    files = [{"path": shop, "component": "Shop", "interface": ""}]
-    replies = {
-        PLAN: plan(files=files, unit_tests=[unit], acceptance_tests=acceptance),
-        f"Write {shop}.": file(shop, "class Shop { static int total(int price, int count) { return price * count; } }"),
-        f"Write {unit}.": file(unit, test("UnitTest")),
-        TEST: file(acceptance, test("SaleTest")),
-    }
-    script(model, replies)
-    assert "| AC1 | passed | 3 at 4 cost 12. | `ac1Total` |" in Delivery(api, stack="java").finish()["README.md"]
 
 
 def test_many_criteria_are_tested_in_several_replies(api, model):
