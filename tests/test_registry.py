@@ -51,12 +51,15 @@ def test_a_card_is_tried_as_an_ordinary_run(team, api, model):
     assert model.calls[-1].system.startswith("Rhyme.")
     with team.scope():
         assert Call.objects.get().agent == "poet"
+    api.patch("agents/poet/", json={"takes_tasks": False})
+    assert [(task["agent"], task["status"]) for task in tried()["tasks"]] == [("poet", "succeeded")]
+    with team.scope():
         Budget.objects.update(max_tokens=1)
     assert tried()["status"] == "paused"
     assert team.person("approver").session.post(address, data={"input": "Roses"}).status_code == 403
     api.patch("agents/poet/", json={"enabled": False})
     refused = session.post(address, data={"input": "Roses"})
-    assert (refused.status_code, "No enabled agent" in refused.text) == (400, True)
+    assert (refused.status_code, "Enable this card" in refused.text) == (400, True)
 
 
 def test_history_follows_a_card_through_every_interface_and_name(team, api):

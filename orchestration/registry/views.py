@@ -9,11 +9,9 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_POST, require_safe
 
 from agents.models import Agent
-from orchestration.actions import starting
 from orchestration.console import pages
 from orchestration.console.forms import ActionForm, ProseField
-from orchestration.contracts import NewRun
-from orchestration.registry import files
+from orchestration.registry import files, trials
 from tenants.access import Caller
 from tenants.errors import Invalid, TooLarge
 from tenants.middleware import caller_of
@@ -22,9 +20,6 @@ from tenants.models import Role
 
 class TrialForm(ActionForm):
     input = ProseField(error_messages={"required": gettext_lazy("Write a request first.")})
-
-    def start(self, caller: Caller, agent: Agent) -> UUID:
-        return starting.start(caller, NewRun(input=self.cleaned_data["input"], workflow="chat", agents=[agent.name]))
 
 
 class ImportForm(ActionForm):
@@ -49,9 +44,8 @@ def _administrator(request: HttpRequest) -> Caller:
 
 @require_POST
 def trial(request: HttpRequest, agent_id: UUID) -> HttpResponse:
-    """An ordinary run of one task, so budgets, gates and the ledger hold."""
     caller, agent, form = _administrator(request), get_object_or_404(Agent, pk=agent_id), TrialForm(request.POST)
-    if run_id := form.attempt(lambda: form.start(caller, agent)):
+    if run_id := form.attempt(lambda: trials.start(caller, agent.name, form.cleaned_data["input"])):
         return redirect("run", run_id)
     return pages.show(request, "registry/untried.html", {"title": str(agent), "original": agent, "trial": form}, 400)
 
