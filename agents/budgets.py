@@ -11,6 +11,7 @@ from uuid import UUID
 from django.db.models import Case, DecimalField, F, OuterRef, Q, Subquery, Sum, Value, When
 from django.utils import timezone
 
+from agents import usage
 from agents.models import Budget, Call, Reservation, Tally
 from agents.runtime import Demand, Grant
 
@@ -72,7 +73,7 @@ def _total(rows: Q) -> dict[str, Any]:
 
 
 def standings(budgets: Sequence[Budget]) -> dict[UUID, Tally]:
-    """What counts against each, in two queries. One with no single figure gets its fullest tally, if it has any."""
+    """What counts against each, in three queries. One with no single figure gets its fullest tally, if it has any."""
     by_id = {each.pk: each for each in budgets}
     single = {
         each.pk: found
@@ -86,13 +87,16 @@ def standings(budgets: Sequence[Budget]) -> dict[UUID, Tally]:
         if by_id[pk].max_tokens is not None or by_id[pk].max_cost is not None:  # only then is a tally kept up
             kept |= Q(budget=pk, key=key)
     tallies = {each.budget_id: each for each in Tally.objects.filter(kept)}
-    sums = []
+    sums, ledger = [], usage.ledger()
     for pk in single.keys() - tallies.keys():
         tallies[pk] = Tally(tokens=0, cost=Decimal(0))
-        calls = Call.objects.filter(single[pk][1], tenant=by_id[pk].tenant_id).values("tenant")
-        sums.append(calls.annotate(**_SUMS).values_list(Value(pk), *_SUMS))
+        rows = single[pk][1] & Q(tenant=by_id[pk].tenant_id)
+        of_run = by_id[pk].kind in (Kind.RUN, Kind.PHASE)
+        for table in [Call.objects.all()] if of_run else [ledger.days, ledger.calls]:
+            sums.append(table.filter(rows).values("tenant").annotate(**_SUMS).values_list(Value(pk), *_SUMS))
     for pk, tokens, cost in sums[0].union(*sums[1:], all=True) if sums else ():
-        tallies[pk] = Tally(tokens=tokens, cost=cost)
+        tallies[pk].tokens += tokens
+        tallies[pk].cost += cost
     for pk, tally in tallies.items():
         tally.budget = by_id[pk]
     return tallies

@@ -1,13 +1,15 @@
 """Sums over the ledger. The cost of a call with no price is unknown, which is not zero."""
 
 from dataclasses import dataclass
+from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from typing import Any
 
-from django.db.models import Count, DateField, F, QuerySet, Sum
+from django.db.models import Count, DateField, F, Max, Q, QuerySet, Sum
 from django.db.models.functions import Cast
 
 from agents.models import Call
+from agents.models.days import DaySum
 
 DAY = Cast("at", DateField())  # in UTC. On SQLite, TruncDate would call into Python for each row.
 _SUMS = {
@@ -18,6 +20,7 @@ _SUMS = {
     "paid": Sum("cost", default=0),
     "priced": Count("cost"),
 }
+_SUMS_OF_DAYS = _SUMS | {"calls": Sum("call_count"), "priced": Sum("priced_count")}
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,13 +48,43 @@ class Total:
         return None if self.unpriced else self.known_cost
 
 
+@dataclass(frozen=True, slots=True)
+class Ledger:
+    """Every call once: in the sum of its day, or else as itself. Filter it by whole days, and not by run or task."""
+
+    days: QuerySet[DaySum]
+    calls: QuerySet[Call]
+
+    def filter(self, *conditions: Q, **values: Any) -> "Ledger":
+        return Ledger(self.days.filter(*conditions, **values), self.calls.filter(*conditions, **values))
+
+    def totals(self, *columns: Any) -> dict[Any, Total]:
+        found = _grouped(self.days, _SUMS_OF_DAYS, columns)
+        return found | {key: each + found.get(key, Total()) for key, each in totals(self.calls, *columns).items()}
+
+
+def midnight(day: date) -> datetime:
+    return datetime.combine(day, time(), UTC)
+
+
+def ledger(since: date = date.min) -> Ledger:
+    start = midnight(since)
+    newest = DaySum.objects.aggregate(newest=Max("at"))["newest"]
+    edge = max(start, newest + timedelta(1)) if newest else start  # SQLite's index would use only one of two bounds
+    return Ledger(DaySum.objects.filter(at__gte=start, at__lt=edge), Call.objects.filter(at__gte=edge))
+
+
 def total(calls: QuerySet[Call]) -> Total:
     return Total(*calls.aggregate(**_SUMS).values())
 
 
 def totals(calls: QuerySet[Call], *columns: Any) -> dict[Any, Total]:
     """One for each value of a column, or for each tuple of several columns' values."""
+    return _grouped(calls, _SUMS, columns)
+
+
+def _grouped(table: QuerySet[Any], sums: dict[str, Any], columns: tuple[Any, ...]) -> dict[Any, Total]:
     keys = {f"key{number}": F(each) if isinstance(each, str) else each for number, each in enumerate(columns)}
-    rows = calls.order_by().values(**keys).annotate(**_SUMS).values_list(*keys, *_SUMS)
+    rows = table.order_by().values(**keys).annotate(**sums).values_list(*keys, *sums)
     width = len(columns)
     return {row[:width] if width > 1 else row[0]: Total(*row[width:]) for row in rows}

@@ -11,11 +11,13 @@ import pytest
 from django.http import QueryDict
 from django.utils import timezone
 
+from agents import summing
 from agents.models import Budget, Call, Roster
+from agents.models.days import DaySum
 from artifacts.models import Project
 from orchestration.console import figures, finding
 from orchestration.models import Run
-from tenants import access
+from tenants import access, scope
 from tests.support.client import task
 from tests.support.people import owner_session
 from tests.support.scripted import Error
@@ -173,6 +175,37 @@ def test_usage_is_grouped_narrowed_and_exported_and_an_unknown_cost_is_not_zero(
     for wrong in "since=2020-01-01", "until=2020-01-01", "since=x", "by=tenant", "project=1", "csv=1":
         refused = session.get(f"/usage/?{wrong}")
         assert (refused.status_code, 'role="alert"' in refused.text) == (400, True), wrong
+
+
+def test_a_day_that_is_over_is_summed_once_and_every_figure_stays(team, new_team):
+    with team.scope():
+        project = Project.objects.create(name="Shop")
+        Budget.objects.create(kind="project", target=project.pk, max_tokens=900)
+    for days_ago, cost in (3, Decimal("0.25")), (3, None), (2, Decimal(1)), (0, Decimal(2)):
+        add_call(team, days_ago, cost=cost, project_id=project.pk, agent=f"aged-{days_ago}", cached_tokens=5)
+    add_call(new_team(), 3, cost=Decimal(1000), agent="theirs")
+    session = team.admin.session
+
+    def shown():
+        assert "Shop 440 of 900 tokens" in words(session.get("/admin/agents/budget/").text)
+        ledger = session.get("/admin/agents/call/").text
+        assert "Last 24 hours · 1 call:" in words(ledger)
+        assert set(re.findall(r"\?agent=([\w-]+)", ledger)) == {"aged-3", "aged-2", "aged-0"}
+        for query in "days=7", f"q={project.pk}":
+            assert "4 calls" in session.get(f"/admin/agents/call/?{query}").text
+        return exported(session, "/usage/", csv="all"), table(session.get("/usage/?by=project"))
+
+    before = shown()
+    assert before[1] == ["Shop 4 400 20 40 $3.25 + unknown"]
+    try:
+        summing.sum_days()
+        summing.sum_days()
+        with team.scope():
+            assert list(DaySum.objects.order_by("at").values_list("call_count", "priced_count")) == [(2, 1), (1, 1)]
+        assert shown() == before
+    finally:
+        with scope.everywhere():
+            DaySum.objects.all().delete()  # other tests add calls to past days
 
 
 def test_only_the_platform_owner_sees_usage_across_tenants(site, new_team):

@@ -367,6 +367,40 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="DaySum",
+            fields=[
+                ("id", models.UUIDField(primary_key=True, serialize=False)),
+                ("at", models.DateTimeField(help_text="The day's start, in UTC.")),
+                ("project_id", models.UUIDField(null=True)),
+                ("phase", models.TextField(blank=True)),
+                ("agent", models.TextField(blank=True)),
+                ("provider", models.TextField(blank=True)),
+                ("model", models.TextField()),
+                ("call_count", models.BigIntegerField()),
+                ("input_tokens", models.BigIntegerField()),
+                ("cached_tokens", models.BigIntegerField()),
+                ("output_tokens", models.BigIntegerField()),
+                (
+                    "cost",
+                    models.DecimalField(decimal_places=9, help_text="Of the calls that have a price.", max_digits=18),
+                ),
+                ("priced_count", models.BigIntegerField()),
+                (
+                    "tenant",
+                    models.ForeignKey(
+                        editable=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to="tenants.tenant",
+                    ),
+                ),
+            ],
+            options={
+                "abstract": False,
+                "base_manager_name": "objects",
+            },
+        ),
+        migrations.CreateModel(
             name="Note",
             fields=[
                 ("id", models.UUIDField(default=uuid.uuid4, editable=False, primary_key=True, serialize=False)),
@@ -708,6 +742,10 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name="call",
             index=models.Index(fields=["tenant", "at"], name="call_by_time"),
+        ),
+        migrations.AddIndex(
+            model_name="daysum",
+            index=models.Index(fields=["tenant", "at"], name="day_sum_by_time"),
         ),
         migrations.AddIndex(
             model_name="note",

@@ -18,9 +18,10 @@ from django.utils.translation import gettext_lazy as _
 
 from agents import usage
 from agents.models import Call
+from agents.usage import midnight
 from artifacts.models import Project
 from orchestration import queries, workflows
-from orchestration.console.forms import DayField, midnight
+from orchestration.console.forms import DayField
 from orchestration.models import Preset, Run, Status
 from tenants.access import Caller
 

@@ -5,18 +5,17 @@ from dataclasses import dataclass
 from datetime import date, timedelta
 from typing import Any
 
-from django.core.cache import cache
 from django.db.models import Count, DateField, Exists, OuterRef, QuerySet
 from django.db.models.functions import Cast, Left
 from django.utils import timezone
 from django.utils.translation import gettext as _
 
 from agents import budgets, usage
-from agents.models import Budget, Call
+from agents.models import Budget
+from agents.usage import midnight
 from approvals import policies
 from approvals.models import Approval, Policy, Vote
 from orchestration.console import charts, figures, finding
-from orchestration.console.forms import midnight
 from orchestration.models import Run, Status
 from tenants.access import Caller
 from tenants.errors import Forbidden
@@ -25,7 +24,6 @@ from tenants.models import Role
 SHOWN, RECENT = 4, 8  # rows of a list
 MOST_COUNTED = 999
 CHARTED_DAYS, FAILED_DAYS = 14, 7
-KEPT_SECONDS = 600  # a call that ended just before midnight may be stored just after it
 ACTIVE = (Status.QUEUED, Status.RUNNING)
 FAILED = (Status.FAILED, Status.PARTIAL)
 
@@ -79,7 +77,7 @@ def of_tenant(caller: Caller) -> Overview | None:
     if not (recent := list(runs[:RECENT])):
         return None
     days, month = charts.days(today - timedelta(CHARTED_DAYS - 1), today), today.replace(day=1)
-    spent, failed_since = _spent(caller, min(days[0], month), today), days[-FAILED_DAYS]
+    spent, failed_since = usage.ledger(min(days[0], month)).totals(usage.DAY), days[-FAILED_DAYS]
     troubled = runs.annotate(cause=Left("error", 200))
     return Overview(
         recent,
@@ -118,13 +116,6 @@ def _may_approve(caller: Caller, policy: Policy, starter: int | None) -> bool:
     except Forbidden:
         return False
     return True
-
-
-def _spent(caller: Caller, first: date, today: date) -> dict[date, usage.Total]:
-    """The days that are over do not change, so their sums are kept for a while."""
-    earlier, key = Call.objects.filter(at__gte=midnight(first), at__lt=midnight(today)), f"{caller.tenant_id}:{today}"
-    past = cache.get_or_set(f"spent:{key}", lambda: usage.totals(earlier, usage.DAY), KEPT_SECONDS) or {}
-    return past | {today: usage.total(Call.objects.filter(at__gte=midnight(today)))}
 
 
 def _meters() -> list[Meter]:

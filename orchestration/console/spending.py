@@ -7,7 +7,6 @@ from datetime import date, timedelta
 from typing import Any
 
 from django import forms
-from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse, QueryDict
 from django.utils import timezone
 from django.utils.http import content_disposition_header
@@ -17,11 +16,11 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_safe
 
 from agents import usage
-from agents.models import PLATFORM, Call
-from agents.usage import Total
+from agents.models import PLATFORM
+from agents.usage import Ledger, Total, midnight
 from artifacts.models import Project
 from orchestration.console import charts, pages
-from orchestration.console.forms import DayField, midnight
+from orchestration.console.forms import DayField
 from tenants import scope, spreadsheets
 from tenants.errors import Forbidden, Unauthenticated
 from tenants.middleware import caller_of
@@ -83,9 +82,9 @@ class UsageForm(forms.Form):
         query.update({name: str(value) for name, value in (self.cleaned_data | values).items() if value})
         return query
 
-    def calls(self) -> QuerySet[Call]:
+    def calls(self) -> Ledger:
         given = self.cleaned_data
-        calls = Call.objects.filter(at__gte=midnight(given["since"]), at__lt=midnight(given["until"]) + timedelta(1))
+        calls = usage.ledger(given["since"]).filter(at__lt=midnight(given["until"]) + timedelta(1))
         for name, value in self.narrowed.items():
             calls = calls.filter(**{name if name not in COLUMNS else f"{name}_id": _stored(name, value)})
         return calls
@@ -96,7 +95,7 @@ class PlatformUsageForm(UsageForm):
 
     dimensions = ["tenant", "day", "provider", "model"]
 
-    def calls(self) -> QuerySet[Call]:
+    def calls(self) -> Ledger:
         return super().calls().filter(tenant__in=Tenant.objects.all())  # the ledger's index starts with the tenant
 
 
@@ -129,7 +128,7 @@ def _answer(request: HttpRequest, form: UsageForm, title: str) -> HttpResponse:
 
     daily: dict[date, Total] = defaultdict(Total)
     grouped: dict[Any, Total] = defaultdict(Total)
-    for (day, key), total in usage.totals(form.calls(), usage.DAY, COLUMNS.get(by, by)).items():
+    for (day, key), total in form.calls().totals(usage.DAY, COLUMNS.get(by, by)).items():
         daily[day] += total
         grouped[key] += total
     days = charts.days(given["since"], given["until"])
@@ -179,8 +178,8 @@ def _names(dimension: str, keys: Iterable[Any]) -> dict[Any, str]:
     return names | {"": PLATFORM} if dimension == "provider" else names
 
 
-def _csv(calls: QuerySet[Call], dimensions: list[str]) -> Iterator[str]:
-    totals = usage.totals(calls, *(COLUMNS.get(name, name) for name in dimensions))
+def _csv(calls: Ledger, dimensions: list[str]) -> Iterator[str]:
+    totals = calls.totals(*(COLUMNS.get(name, name) for name in dimensions))
     keyed = {key if len(dimensions) > 1 else (key,): total for key, total in totals.items()}
     names = [_names(name, {key[place] for key in keyed}) for place, name in enumerate(dimensions)]
     yield spreadsheets.header([*dimensions, *FIGURES])
