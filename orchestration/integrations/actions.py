@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Iterable
 from contextlib import suppress
+from typing import TypeVar
 from uuid import UUID, uuid4
 
 import httpx2
@@ -24,8 +25,10 @@ from tenants.text import storable
 
 MOST = {Webhook: 20, Schedule: 200}
 
+Row = TypeVar("Row", Webhook, Schedule)
 
-def _take_over(caller: Caller, row: Webhook | Schedule, fields: Iterable[str]) -> Webhook | Schedule | None:
+
+def _take_over(caller: Caller, row: Row, fields: Iterable[str]) -> Row | None:
     """Lock the stored row, and copy these fields from it: a worker may have changed them since `row` was read."""
     caller.require(Role.ADMIN)
     model, noun = type(row), row._meta.model_name
