@@ -106,7 +106,7 @@ def _work(slugs: dict[UUID, str]) -> Iterator[Metric]:
 
     pending = Approval.objects.filter(status=Approval.Status.PENDING)
     yield _by_tenant("tutti_approvals_pending", "Requests that wait for a person.", pending, slugs)
-    jobs = Job.objects.exclude(tries=0, due_at__gt=Now())  # those are timers, such as a schedule's next time
+    jobs = Job.objects.all()
     yield _by_tenant("tutti_jobs", "Background jobs that are due, running or to be tried again.", jobs, slugs)
     yield GaugeMetricFamily("tutti_workers", "Workers whose lease is live.", leases.serving().count())
 
