@@ -51,6 +51,7 @@ def test_the_lending_library_is_migrated_though_the_worker_dies(own, model):
 
     final = migration.approve()
     assert (final["kind"], final["schema"]["required"], migration.package()) == ("equivalence", ["unproved"], None)
+    assert "\n+public record Money(long cents)" in final["content"]["changes"]
     migration.answer(final, unproved="Read by eye.")
     assert migration.next_gate() is None
     assert migration["status"] == "succeeded"

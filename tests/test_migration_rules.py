@@ -20,7 +20,7 @@ pytestmark = pytest.mark.once
     ("request_", "outcome"),
     [
         ("From Java 6 to Java 17.", 17),
-        ("java 1.6 -> 11", 11),
+        ("java 1.6 -> 1.8", 8),
         ("把 JDK1.6 升级到 JDK17", 17),
         ("Modernise it.", "names none"),
         ("It is Java 6.", "names Java 6"),

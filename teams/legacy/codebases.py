@@ -22,7 +22,7 @@ LONGEST_FILE = 80_000  # characters, since a reply must hold it whole
 POM = "pom.xml"
 RESOURCES = "src/main/resources"
 
-_version = re.compile(r"(?i)(?:java|jdk)[ -]*(?:se *)?(?:1\.)?(\d+)(?: *(?:to|->|→|到) *(\d+))?")
+_version = re.compile(r"(?i)(?:java|jdk)[ -]*(?:se *)?(?:1\.)?(\d+)(?: *(?:to|->|→|到) *(?:1\.)?(\d+))?")
 _language = re.compile(r"(?i)\b(?:to|into) (kotlin|scala|groovy|python|golang|rust|c#|c\+\+|\w+script)")
 _test = re.compile(r"(?!(.*/)?src/main/)(.*/)?tests?/")
 _library = re.compile(r"(.*/)?libs?/.*\.jar")

@@ -12,11 +12,12 @@ from artifacts.models import PACKAGE
 from teams.legacy import baselines, briefs, interfaces, parsing, plans
 from teams.legacy.comparisons import Comparison
 from teams.legacy.jobs import Job, Result
-from teams.process import documents, waivers
+from teams.process import documents, patches, waivers
 from teams.process.outputs import Form, Made, Output
 from teams.process.work import Work
 
 FOLDER = "migration"  # of the package, for the reports and for the old code that was left out
+LONGEST_DIFF = 100_000
 
 
 class Report(Output):
@@ -25,6 +26,7 @@ class Report(Output):
     text: str
     headline: str
     unproved: int
+    changes: str  # for the gate
 
     def content(self) -> Content:
         return Content.markdown(self.text)
@@ -106,8 +108,10 @@ async def report(job: Job, whole: Made[Comparison]) -> Made[Report]:
             folder=FOLDER,
             **facts,
         )
+        headline = documents.render("migration/headline", **facts).strip()
+        old, new = ({path: code.encode() for path, code in side.items()} for side in (job.old.sources, files))
         return Report(
-            text=text, headline=documents.render("migration/headline", **facts).strip(), unproved=len(unproved)
+            text=text, headline=headline, unproved=len(unproved), changes=patches.show(old, new, LONGEST_DIFF)
         )
 
     return await job.team.make(
@@ -120,6 +124,7 @@ async def final_gate(job: Job, report: Made[Report]) -> Decision:
     content = {
         "points": [report.value.headline, *shortfalls.values()],
         "report": report.value.text,
+        "changes": report.value.changes,
         "links": [each.version.link for each in (report, job.old.upload, *job.kept(job.units))],
     }
     question = Question("equivalence", f"Approve {report.version.name}", content, waivers.schema(shortfalls))
