@@ -62,18 +62,21 @@ class Client(openai.AsyncOpenAI):
 
         try:
             if reply.headers.get("content-type", "").startswith("application/json"):
-                yield orjson.loads(b"".join([piece async for piece in pieces()]))
+                yield self._checked(orjson.loads(b"".join([piece async for piece in pieces()])))
                 return
             async for event in SSEDecoder().aiter_bytes(pieces()):
                 unparsed = 0
                 if event.data.startswith("[DONE]"):
                     await _drain(reply)
                     return
-                if error := (chunk := event.json()).get("error"):
-                    raise openai.APIError("The stream reported an error.", self._chat.request, body=error)
-                yield chunk
+                yield self._checked(event.json())
         except httpx2.HTTPError as error:
             raise openai.APIConnectionError(request=self._chat.request) from error
+
+    def _checked(self, chunk: Any) -> Any:
+        if error := chunk.get("error"):
+            raise openai.APIError("The reply holds an error.", self._chat.request, body=error)
+        return chunk
 
 
 async def _drain(reply: aiohttp.ClientResponse) -> None:

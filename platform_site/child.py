@@ -29,9 +29,9 @@ def _watch(lifeline: int, leader: bool) -> None:
 
 
 if __name__ == "__main__":
-    hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError, OSError):  # every call in flight and every viewer is a socket
-        resource.setrlimit(resource.RLIMIT_NOFILE, (min(hard_limit % 2**63, 2**16), hard_limit))
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard % 2**63, 2**16)), hard))
     _watch(0, leader=True)
     # What it forks watches too, in case both of them are killed. multiprocessing closes standard input.
     os.register_at_fork(after_in_child=partial(_watch, os.dup(0), leader=False))

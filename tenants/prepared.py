@@ -16,6 +16,7 @@ _KEYS = object()
 
 def execute(sql: str, params: Sequence[Any]) -> list[Any]:
     """The rows as the driver gives them."""
+    connection.close_if_health_check_failed()
     connection.ensure_connection()
     if not POSTGRES:
         with connection.cursor() as cursor:

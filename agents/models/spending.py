@@ -77,6 +77,8 @@ class Budget(Owned):
         """Its tallies are added up afresh from the ledger, and so it can warn again."""
         super().save(*args, **kwargs)
         self.tallies.all().delete()
+        if self.max_tokens is None and self.max_cost is None:  # nothing settles against a budget without limits
+            Reservation.objects.filter(budget=self).delete()
 
     def clean(self) -> None:
         if self.target and self.kind not in (self.Kind.PROJECT, self.Kind.RUN):

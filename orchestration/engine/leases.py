@@ -94,7 +94,7 @@ class Lease(threading.Thread):
 @transaction.atomic
 def close(shift_id: UUID, *, crashed: bool, if_expired: bool = False) -> None:
     """End a shift, and queue whatever it still holds."""
-    shifts = Shift.objects.filter(pk=shift_id).select_for_update()
+    shifts = Shift.objects.filter(pk=shift_id).select_for_update(no_key=True)
     shift = (shifts.filter(expires_at__lt=Now()) if if_expired else shifts).first()
     if shift:
         count = hand_back(shift_id, None, crashed=crashed, as_of=shift.renewed_at if crashed else timezone.now())

@@ -91,8 +91,9 @@ class Shift:
                 if claiming and not self._only and (self._left_some or self._ward.processes):
                     await self._ward.tend()
             if claiming and time.monotonic() >= self._expire_at:
-                more = await database.shared.call(deciding.expire_due)
-                self._expire_at = 0 if more else time.monotonic() + EXPIRY_SECONDS
+                self._expire_at = time.monotonic() + EXPIRY_SECONDS  # first, so that a failure does not stop the claims
+                if await database.shared.call(deciding.expire_due):
+                    self._expire_at = 0
             if claiming and (await self._claim() or not self._expire_at):
                 return
         except database.OUTAGES as error:

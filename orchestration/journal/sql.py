@@ -146,7 +146,8 @@ def _key(value: UUID) -> UUID | str:
 def _select_marks(lock: bool) -> str:
     """On SQLite a transaction already holds the only write lock."""
     locking = " ORDER BY id FOR NO KEY UPDATE" if lock and POSTGRES else ""
-    budgets = f"EXISTS (SELECT 1 FROM {Budget._meta.db_table} WHERE tenant_id = run.tenant_id AND target"
+    limited = "tenant_id = run.tenant_id AND (max_tokens IS NOT NULL OR max_cost IS NOT NULL)"
+    budgets = f"EXISTS (SELECT 1 FROM {Budget._meta.db_table} WHERE {limited} AND target"
     budgeted = f"{budgets} IS NULL) OR {budgets} IN (run.id, run.project_id))" if lock else "false"
     return f"SELECT id, {', '.join(Mark._fields[:-1])}, {budgeted} AS budgeted FROM {RUN} run WHERE {_BY_ID}{locking}"
 
