@@ -143,7 +143,7 @@ class Owned(Scoped):
     """A scoped row that people address. Its id is random, as a counter would show how busy other tenants are."""
 
     id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
-    created_at = models.DateTimeField(auto_now_add=True)
+    created_at = models.DateTimeField(_("created at"), auto_now_add=True)
 
     class Meta(Scoped.Meta):
         abstract = True

@@ -1,4 +1,4 @@
-"""A batch that presumes where its run stands. On PostgreSQL it is one statement, and on SQLite it must mean the same."""
+"""A batch that presumes where its run stands. It is one statement on PostgreSQL, and means the same on SQLite."""
 
 import asyncio
 

@@ -19,7 +19,7 @@ class Migration(migrations.Migration):
             name="Agent",
             fields=[
                 ("id", models.UUIDField(default=uuid.uuid4, editable=False, primary_key=True, serialize=False)),
-                ("created_at", models.DateTimeField(auto_now_add=True)),
+                ("created_at", models.DateTimeField(auto_now_add=True, verbose_name="created at")),
                 (
                     "name",
                     models.CharField(
@@ -227,7 +227,7 @@ class Migration(migrations.Migration):
             name="Budget",
             fields=[
                 ("id", models.UUIDField(default=uuid.uuid4, editable=False, primary_key=True, serialize=False)),
-                ("created_at", models.DateTimeField(auto_now_add=True)),
+                ("created_at", models.DateTimeField(auto_now_add=True, verbose_name="created at")),
                 (
                     "kind",
                     models.CharField(
@@ -404,7 +404,7 @@ class Migration(migrations.Migration):
             name="Note",
             fields=[
                 ("id", models.UUIDField(default=uuid.uuid4, editable=False, primary_key=True, serialize=False)),
-                ("created_at", models.DateTimeField(auto_now_add=True)),
+                ("created_at", models.DateTimeField(auto_now_add=True, verbose_name="created at")),
                 ("agent", models.CharField(max_length=64, verbose_name="agent")),
                 ("user", models.CharField(max_length=200, verbose_name="user")),
                 ("text", models.TextField(verbose_name="text")),
@@ -473,7 +473,7 @@ class Migration(migrations.Migration):
             name="Provider",
             fields=[
                 ("id", models.UUIDField(default=uuid.uuid4, editable=False, primary_key=True, serialize=False)),
-                ("created_at", models.DateTimeField(auto_now_add=True)),
+                ("created_at", models.DateTimeField(auto_now_add=True, verbose_name="created at")),
                 (
                     "name",
                     models.CharField(
@@ -564,7 +564,7 @@ class Migration(migrations.Migration):
             name="ProviderPrice",
             fields=[
                 ("id", models.UUIDField(default=uuid.uuid4, editable=False, primary_key=True, serialize=False)),
-                ("created_at", models.DateTimeField(auto_now_add=True)),
+                ("created_at", models.DateTimeField(auto_now_add=True, verbose_name="created at")),
                 ("model", models.CharField(max_length=200, verbose_name="model")),
                 (
                     "input",
@@ -658,7 +658,7 @@ class Migration(migrations.Migration):
             name="Roster",
             fields=[
                 ("id", models.UUIDField(default=uuid.uuid4, editable=False, primary_key=True, serialize=False)),
-                ("created_at", models.DateTimeField(auto_now_add=True)),
+                ("created_at", models.DateTimeField(auto_now_add=True, verbose_name="created at")),
                 ("cards", models.JSONField()),
                 (
                     "tenant",

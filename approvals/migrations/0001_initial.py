@@ -23,7 +23,7 @@ class Migration(migrations.Migration):
             name="Approval",
             fields=[
                 ("id", models.UUIDField(default=uuid.uuid4, editable=False, primary_key=True, serialize=False)),
-                ("created_at", models.DateTimeField(auto_now_add=True)),
+                ("created_at", models.DateTimeField(auto_now_add=True, verbose_name="created at")),
                 ("run_id", models.UUIDField(db_index=True)),
                 ("gate", models.TextField(help_text="The gate's name within its run.")),
                 ("task", models.TextField(blank=True, verbose_name="task")),
@@ -99,7 +99,7 @@ class Migration(migrations.Migration):
             name="Channel",
             fields=[
                 ("id", models.UUIDField(default=uuid.uuid4, editable=False, primary_key=True, serialize=False)),
-                ("created_at", models.DateTimeField(auto_now_add=True)),
+                ("created_at", models.DateTimeField(auto_now_add=True, verbose_name="created at")),
                 ("name", models.CharField(max_length=100, verbose_name="name")),
                 ("url", tenants.vault.SealedField(help_text="It holds a secret.", verbose_name="webhook address")),
                 ("enabled", models.BooleanField(default=True, verbose_name="enabled")),
@@ -125,7 +125,7 @@ class Migration(migrations.Migration):
             name="Policy",
             fields=[
                 ("id", models.UUIDField(default=uuid.uuid4, editable=False, primary_key=True, serialize=False)),
-                ("created_at", models.DateTimeField(auto_now_add=True)),
+                ("created_at", models.DateTimeField(auto_now_add=True, verbose_name="created at")),
                 ("kind", models.CharField(choices=approvals.models.kinds, max_length=40, verbose_name="kind")),
                 (
                     "role",
@@ -227,7 +227,7 @@ class Migration(migrations.Migration):
             name="Vote",
             fields=[
                 ("id", models.UUIDField(default=uuid.uuid4, editable=False, primary_key=True, serialize=False)),
-                ("created_at", models.DateTimeField(auto_now_add=True)),
+                ("created_at", models.DateTimeField(auto_now_add=True, verbose_name="created at")),
                 ("name", models.CharField(max_length=150)),
                 ("approves", models.BooleanField()),
                 ("revision", models.PositiveIntegerField()),

@@ -18,7 +18,7 @@ class Migration(migrations.Migration):
             name="TeamSettings",
             fields=[
                 ("id", models.UUIDField(default=uuid.uuid4, editable=False, primary_key=True, serialize=False)),
-                ("created_at", models.DateTimeField(auto_now_add=True)),
+                ("created_at", models.DateTimeField(auto_now_add=True, verbose_name="created at")),
                 (
                     "specification_time",
                     models.DurationField(

@@ -71,7 +71,7 @@ class Migration(migrations.Migration):
             name="Member",
             fields=[
                 ("id", models.UUIDField(default=uuid.uuid4, editable=False, primary_key=True, serialize=False)),
-                ("created_at", models.DateTimeField(auto_now_add=True)),
+                ("created_at", models.DateTimeField(auto_now_add=True, verbose_name="created at")),
                 (
                     "role",
                     models.CharField(
@@ -150,7 +150,7 @@ class Migration(migrations.Migration):
             name="Invitation",
             fields=[
                 ("id", models.UUIDField(default=uuid.uuid4, editable=False, primary_key=True, serialize=False)),
-                ("created_at", models.DateTimeField(auto_now_add=True)),
+                ("created_at", models.DateTimeField(auto_now_add=True, verbose_name="created at")),
                 (
                     "email",
                     models.EmailField(
@@ -204,7 +204,7 @@ class Migration(migrations.Migration):
             name="AuditEntry",
             fields=[
                 ("id", models.UUIDField(default=uuid.uuid4, editable=False, primary_key=True, serialize=False)),
-                ("created_at", models.DateTimeField(auto_now_add=True)),
+                ("created_at", models.DateTimeField(auto_now_add=True, verbose_name="created at")),
                 ("actor", models.CharField(max_length=150, verbose_name="actor")),
                 ("via", models.CharField(max_length=10, verbose_name="interface")),
                 ("action", models.CharField(max_length=50, verbose_name="action")),
@@ -231,7 +231,7 @@ class Migration(migrations.Migration):
             name="ApiKey",
             fields=[
                 ("id", models.UUIDField(default=uuid.uuid4, editable=False, primary_key=True, serialize=False)),
-                ("created_at", models.DateTimeField(auto_now_add=True)),
+                ("created_at", models.DateTimeField(auto_now_add=True, verbose_name="created at")),
                 (
                     "name",
                     models.CharField(blank=True, help_text="What the key is for.", max_length=100, verbose_name="name"),

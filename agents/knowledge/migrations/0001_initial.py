@@ -17,7 +17,7 @@ class Migration(migrations.Migration):
             name="Document",
             fields=[
                 ("id", models.UUIDField(default=uuid.uuid4, editable=False, primary_key=True, serialize=False)),
-                ("created_at", models.DateTimeField(auto_now_add=True)),
+                ("created_at", models.DateTimeField(auto_now_add=True, verbose_name="created at")),
                 ("name", models.CharField(max_length=200, verbose_name="name")),
                 ("size", models.IntegerField(verbose_name="bytes")),
                 ("uploaded_at", models.DateTimeField(verbose_name="uploaded at")),
@@ -77,7 +77,7 @@ class Migration(migrations.Migration):
             name="Collection",
             fields=[
                 ("id", models.UUIDField(default=uuid.uuid4, editable=False, primary_key=True, serialize=False)),
-                ("created_at", models.DateTimeField(auto_now_add=True)),
+                ("created_at", models.DateTimeField(auto_now_add=True, verbose_name="created at")),
                 (
                     "name",
                     models.CharField(
@@ -189,7 +189,7 @@ class Migration(migrations.Migration):
             name="Segment",
             fields=[
                 ("id", models.UUIDField(default=uuid.uuid4, editable=False, primary_key=True, serialize=False)),
-                ("created_at", models.DateTimeField(auto_now_add=True)),
+                ("created_at", models.DateTimeField(auto_now_add=True, verbose_name="created at")),
                 ("size", models.IntegerField(help_text="Passages that have not been removed.")),
                 (
                     "collection",
@@ -259,7 +259,7 @@ class Migration(migrations.Migration):
             name="Sketch",
             fields=[
                 ("id", models.UUIDField(default=uuid.uuid4, editable=False, primary_key=True, serialize=False)),
-                ("created_at", models.DateTimeField(auto_now_add=True)),
+                ("created_at", models.DateTimeField(auto_now_add=True, verbose_name="created at")),
                 ("model", models.CharField(max_length=200)),
                 ("dimensions", models.IntegerField()),
                 ("data", models.BinaryField()),

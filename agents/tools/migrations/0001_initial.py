@@ -20,7 +20,7 @@ class Migration(migrations.Migration):
             name="Service",
             fields=[
                 ("id", models.UUIDField(default=uuid.uuid4, editable=False, primary_key=True, serialize=False)),
-                ("created_at", models.DateTimeField(auto_now_add=True)),
+                ("created_at", models.DateTimeField(auto_now_add=True, verbose_name="created at")),
                 ("name", models.CharField(max_length=64, verbose_name="name")),
                 (
                     "kind",
@@ -87,7 +87,7 @@ class Migration(migrations.Migration):
             name="Tool",
             fields=[
                 ("id", models.UUIDField(default=uuid.uuid4, editable=False, primary_key=True, serialize=False)),
-                ("created_at", models.DateTimeField(auto_now_add=True)),
+                ("created_at", models.DateTimeField(auto_now_add=True, verbose_name="created at")),
                 (
                     "name",
                     models.CharField(
@@ -221,7 +221,7 @@ class Migration(migrations.Migration):
             name="SampleRefund",
             fields=[
                 ("id", models.UUIDField(default=uuid.uuid4, editable=False, primary_key=True, serialize=False)),
-                ("created_at", models.DateTimeField(auto_now_add=True)),
+                ("created_at", models.DateTimeField(auto_now_add=True, verbose_name="created at")),
                 ("order", models.CharField(max_length=20, verbose_name="order")),
                 ("amount", models.DecimalField(decimal_places=2, max_digits=10, verbose_name="amount")),
                 ("reason", models.TextField(verbose_name="reason")),

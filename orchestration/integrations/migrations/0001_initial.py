@@ -23,7 +23,7 @@ class Migration(migrations.Migration):
             name="Entry",
             fields=[
                 ("id", models.UUIDField(default=uuid.uuid4, editable=False, primary_key=True, serialize=False)),
-                ("created_at", models.DateTimeField(auto_now_add=True)),
+                ("created_at", models.DateTimeField(auto_now_add=True, verbose_name="created at")),
                 ("position", models.BigIntegerField()),
                 ("type", models.CharField(max_length=40)),
                 ("at", models.DateTimeField()),
@@ -48,7 +48,7 @@ class Migration(migrations.Migration):
             name="Schedule",
             fields=[
                 ("id", models.UUIDField(default=uuid.uuid4, editable=False, primary_key=True, serialize=False)),
-                ("created_at", models.DateTimeField(auto_now_add=True)),
+                ("created_at", models.DateTimeField(auto_now_add=True, verbose_name="created at")),
                 (
                     "name",
                     models.CharField(
@@ -144,7 +144,7 @@ class Migration(migrations.Migration):
             name="Firing",
             fields=[
                 ("id", models.UUIDField(default=uuid.uuid4, editable=False, primary_key=True, serialize=False)),
-                ("created_at", models.DateTimeField(auto_now_add=True)),
+                ("created_at", models.DateTimeField(auto_now_add=True, verbose_name="created at")),
                 ("due_at", models.DateTimeField()),
                 (
                     "outcome",
@@ -193,7 +193,7 @@ class Migration(migrations.Migration):
             name="Webhook",
             fields=[
                 ("id", models.UUIDField(default=uuid.uuid4, editable=False, primary_key=True, serialize=False)),
-                ("created_at", models.DateTimeField(auto_now_add=True)),
+                ("created_at", models.DateTimeField(auto_now_add=True, verbose_name="created at")),
                 (
                     "name",
                     models.CharField(
@@ -253,7 +253,7 @@ class Migration(migrations.Migration):
             name="Delivery",
             fields=[
                 ("id", models.UUIDField(default=uuid.uuid4, editable=False, primary_key=True, serialize=False)),
-                ("created_at", models.DateTimeField(auto_now_add=True)),
+                ("created_at", models.DateTimeField(auto_now_add=True, verbose_name="created at")),
                 (
                     "status",
                     models.CharField(
