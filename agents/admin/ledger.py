@@ -1,10 +1,10 @@
 from contextlib import suppress
-from datetime import timedelta
+from datetime import date, timedelta
 from typing import Any, NoReturn
 from uuid import UUID
 
 from django.contrib import admin
-from django.db.models import Q, QuerySet
+from django.db.models import QuerySet
 from django.http import Http404, HttpRequest, HttpResponse
 from django.urls import reverse
 from django.utils import timezone
@@ -79,8 +79,10 @@ class LedgerAdmin(ReadOnlyAdmin):
 
     def get_search_results(self, request: HttpRequest, queryset: QuerySet[Call], search_term: str) -> Any:
         if subject := _id_in(search_term):
-            of_run = Call.objects.filter(run_id=subject).exists()
-            return queryset.filter(Q(run_id=subject) if of_run else Q(project_id=subject)), False
+            if Call.objects.filter(run_id=subject).exists():
+                return queryset.filter(run_id=subject), False
+            first_day = min(usage.ledger().filter(project_id=subject).totals(usage.DAY), default=date.max)
+            return queryset.filter(project_id=subject, at__gte=usage.midnight(first_day)), False  # time has an index
         return super().get_search_results(request, queryset, search_term)
 
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:

@@ -5,13 +5,16 @@ Status and time have indexes. Any other index would slow down every run, so the 
 
 import json
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
+from heapq import nlargest
+from operator import attrgetter
 from typing import Any
 from uuid import UUID
 
 from django import forms
-from django.db.models import Q, QuerySet, TextField
+from django.db.models import Q, QuerySet, TextField, prefetch_related_objects
 from django.db.models.functions import Cast, Left
 from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
@@ -46,6 +49,12 @@ def listed() -> QuerySet[Run]:
     """With only what a list shows."""
     columns = "status", "workflow", "preset", "created_at", "ended_at", "started_by_id"
     return Run.objects.only(*columns).annotate(opening=Left("input", 200)).order_by("-created_at", "-id")
+
+
+def newest(runs: QuerySet[Run], statuses: Sequence[str], most: int) -> list[Run]:
+    """A query for each status. Asked for several at once, SQLite may read through every run to spare itself a sort."""
+    parts = [runs.filter(status=status) for status in set(statuses)] or [runs]
+    return nlargest(most, (run for part in parts for run in part[:most]), key=attrgetter("created_at", "id"))
 
 
 def _any(label: Any, names: Any) -> list[tuple[str, Any]]:
@@ -98,7 +107,8 @@ class SearchForm(forms.Form):
             if edge := self._edge():
                 runs = runs.filter(created_at__gte=edge.created_at)
             runs = _matching(runs.filter(read), terms)
-        rows = list(runs.prefetch_related("started_by")[: PAGE + 1])
+        rows = newest(runs, self.cleaned_data["status"], PAGE + 1)
+        prefetch_related_objects(rows, "started_by")
         spent = usage.totals(Call.objects.filter(run_id__in=[run.id for run in rows]), "run_id")
         shown = [(run, spent.get(run.id, usage.Total())) for run in rows[:PAGE]]
         return Found(shown, rows[PAGE - 1] if len(rows) > PAGE else edge)
@@ -125,8 +135,6 @@ class SearchForm(forms.Form):
         indexed = self._period()
         if last := self.cleaned_data["before"]:
             indexed &= Q(created_at__lt=last.created_at) | Q(id__lt=last.id)
-        if statuses := self.cleaned_data["status"]:
-            indexed &= Q(status__in=statuses)
         if project := self.cleaned_data["project"]:
             indexed &= Q(project=project)
         return indexed

@@ -78,13 +78,13 @@ def of_tenant(caller: Caller) -> Overview | None:
         return None
     days, month = charts.days(today - timedelta(CHARTED_DAYS - 1), today), today.replace(day=1)
     spent, failed_since = usage.ledger(min(days[0], month)).totals(usage.DAY), days[-FAILED_DAYS]
-    troubled = runs.annotate(cause=Left("error", 200))
+    troubled, gates = runs.annotate(cause=Left("error", 200)), _gates_for(caller)
     return Overview(
         recent,
-        active=_sample(runs.filter(status__in=ACTIVE)),
-        gates=_sample(_gates_for(caller)),
-        paused=_sample(troubled.filter(status=Status.PAUSED) if caller.may(Role.OPERATOR) else runs.none()),
-        failed=_sample(troubled.filter(status__in=FAILED, created_at__gte=midnight(failed_since))),
+        active=_runs(runs, *ACTIVE),
+        gates=Sample(list(gates[:SHOWN]), _count(gates)),
+        paused=_runs(troubled if caller.may(Role.OPERATOR) else runs.none(), Status.PAUSED),
+        failed=_runs(troubled.filter(created_at__gte=midnight(failed_since)), *FAILED),
         failed_since=failed_since,
         month=sum((total for day, total in spent.items() if day >= month), usage.Total()),
         meters=_meters(),
@@ -92,8 +92,12 @@ def of_tenant(caller: Caller) -> Overview | None:
     )
 
 
-def _sample(rows: QuerySet[Any]) -> Sample:
-    return Sample(list(rows[:SHOWN]), rows.order_by().values("created_at")[: MOST_COUNTED + 1].count())
+def _runs(runs: QuerySet[Run], *statuses: str) -> Sample:
+    return Sample(finding.newest(runs, statuses, SHOWN), _count(runs.filter(status__in=statuses)))
+
+
+def _count(rows: QuerySet[Any]) -> int:
+    return rows.order_by().values("created_at")[: MOST_COUNTED + 1].count()
 
 
 def _gates_for(caller: Caller) -> QuerySet[Approval]:
