@@ -6,6 +6,7 @@ from pathlib import Path
 
 from django.core.exceptions import ValidationError
 from django.db import IntegrityError, models
+from django.utils.translation import gettext as _
 
 from agents import ownership, references, registry, supply
 from agents.models import ASSISTANT, PLANNER, Agent, Budget, Note, PlatformPrice, Provider, ProviderPrice
@@ -34,7 +35,7 @@ def save_checked(caller: Caller, row: models.Model) -> None:
     except ValidationError as error:
         raise Invalid(error.message_dict) from None
     except IntegrityError:
-        raise Conflict(f"Someone has just saved the same {row._meta.verbose_name}.") from None
+        raise Conflict(_("Someone has just saved the same %(kind)s.") % {"kind": row._meta.verbose_name}) from None
 
 
 def save_agent(caller: Caller, agent: Agent) -> Agent:
@@ -42,15 +43,16 @@ def save_agent(caller: Caller, agent: Agent) -> Agent:
     stored = Agent.objects.filter(pk=agent.pk).first()
     if stored and agent.name != stored.name:
         if stored.name in PERMANENT:
-            raise Invalid.field("name", f"Every tenant has an agent named {stored.name}, so it cannot be renamed.")
+            cause = _("Every tenant has an agent named %(name)s, so it cannot be renamed.")
+            raise Invalid.field("name", cause % {"name": stored.name})
         if stored.python:
-            raise Invalid.field("name", "A Python agent has the name that its class gives it.")
+            raise Invalid.field("name", _("A Python agent has the name that its class gives it."))
     if problems := references.unknown(agent):
         raise Invalid(problems)
     try:
         audit.save(caller, agent)
     except IntegrityError:
-        raise Invalid.field("name", "An agent has this name already.") from None
+        raise Invalid.field("name", _("An agent has this name already.")) from None
     return agent
 
 
@@ -111,13 +113,14 @@ def grant_python_agent(caller: Caller, card: Agent) -> None:
     try:
         _follow_class(caller, card)
     except IntegrityError:
-        raise Invalid.field("name", "The tenant has an agent of this name already.") from None
+        raise Invalid.field("name", _("The tenant has an agent of this name already.")) from None
 
 
 def revoke_python_agent(caller: Caller, card: Agent) -> None:
     ownership.require(caller, "take back a Python agent")
     if card.tenant.slug == DEFAULT_TENANT and card.name in registry.installed():
-        raise Conflict(f"`{DEFAULT_TENANT}` has every installed Python agent. Disable {card.name}, or uninstall it.")
+        advice = _("`%(tenant)s` has every installed Python agent. Disable %(name)s, or uninstall it.")
+        raise Conflict(advice % {"tenant": DEFAULT_TENANT, "name": card.name})
     audit.delete(caller, card)
 
 

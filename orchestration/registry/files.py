@@ -8,6 +8,7 @@ from typing import Any
 import pydantic
 from django.db import transaction
 from django.http import HttpResponse
+from django.utils.translation import gettext as _
 from rest_framework.exceptions import ValidationError
 
 from agents import actions
@@ -55,7 +56,7 @@ def export(agents: Collection[str] = (), presets: Collection[str] = ()) -> HttpR
             if row.name in names or not (agents or presets)
         ]
         if unknown := set(names) - {row.name for row in rows}:
-            raise Invalid.field(section, f"There is none named {min(unknown)[:100]!r}.")
+            raise Invalid.field(section, _("There is none named %(name)r.") % {"name": min(unknown)[:100]})
         if rows:
             document[section] = [dict(entry) for entry in serializer(rows, many=True).data]
     headers = {"Content-Disposition": 'attachment; filename="registry.yaml"', "Cache-Control": "private, no-store"}
@@ -83,20 +84,21 @@ def load(caller: Caller, data: bytes) -> Imported:
 
 def _sections(data: bytes) -> dict[str, list[Any]]:
     if len(data) > LARGEST:
-        raise TooLarge(f"The file is over {LARGEST >> 20} MB. Split it.")
+        raise TooLarge(_("The file is over %(size)d MB. Split it.") % {"size": LARGEST >> 20})
     try:
         document = plain_yaml.load(data)
     except Refused as refusal:
         raise Invalid.field("file", str(refusal)) from None
     if not isinstance(document, dict) or not document:
-        raise Invalid.field("file", "It needs `agents:` or `presets:` at its top, each with a list of entries.")
+        raise Invalid.field("file", _("It needs `agents:` or `presets:` at its top, each with a list of entries."))
     for section, listed in document.items():
         if section not in SECTIONS:
-            raise Invalid.field(str(section)[:100], "Unknown section. A file has `agents` and `presets`.")
+            raise Invalid.field(str(section)[:100], _("Unknown section. A file has `agents` and `presets`."))
         if not isinstance(listed, list):
-            raise Invalid.field(section, "It must be a list, in which each entry starts with `- name:`.")
+            raise Invalid.field(section, _("It must be a list, in which each entry starts with `- name:`."))
     if (number := sum(map(len, document.values()))) > MOST_ENTRIES:
-        raise TooLarge(f"The file has {number:,} entries, and the limit is {MOST_ENTRIES}. Split it.")
+        advice = _("The file has %(number)s entries, and the limit is %(most)d. Split it.")
+        raise TooLarge(advice % {"number": f"{number:,}", "most": MOST_ENTRIES})
     return document
 
 
@@ -106,19 +108,20 @@ def _entries(section: str, listed: list[Any], errors: Errors) -> Iterator[Entry]
     for number, given in enumerate(listed, 1):
         name = given.get("name") if isinstance(given, dict) else None
         if not isinstance(name, str) or not (name := name.strip()):
-            errors[f"{section}.{number}.name"] = [f"Entry {number} needs a name, in quotes if it looks like a number."]
+            advice = _("Entry %(number)d needs a name, in quotes if it looks like a number.")
+            errors[f"{section}.{number}.name"] = [advice % {"number": number}]
             continue
         place, row = f"{section}.{name[:64]}", stored.get(name) or serializer.Meta.model()
         with _blaming(place, errors):
             if name in seen:
-                raise Invalid.field("name", "Two entries have this name.")
+                raise Invalid.field("name", _("Two entries have this name."))
             seen.add(name)
             yield Entry(place, row, _changes(serializer, row, {str(field): each for field, each in given.items()}))
 
 
 def _changes(serializer: Any, row: Agent | Preset, given: dict[str, Any]) -> dict[str, Any]:
     if isinstance(row, Agent) and given.get("python") and not row.python:
-        raise Invalid.field("python", "Only the platform owner can grant a Python agent, and this tenant lacks it.")
+        raise Invalid.field("python", _("Only the platform owner can grant a Python agent, and this tenant lacks it."))
     fresh = {
         field: each
         for field, each in given.items()

@@ -57,6 +57,7 @@ WORDS = {
     "expired": pgettext_lazy("status", "expired"),
     "plan": pgettext_lazy("phase", "plan"),
     "tasks": pgettext_lazy("phase", "tasks"),
+    "baseline": pgettext_lazy("phase", "baseline"),
     "specification": pgettext_lazy("phase", "specification"),
     "architecture": pgettext_lazy("phase", "architecture"),
     "development": pgettext_lazy("phase", "development"),
