@@ -103,9 +103,11 @@ class Progress:
         return own.values_list("max_tokens", flat=True).first()
 
     @property
-    def tally(self) -> list[tuple[str, int]]:
+    def tally(self) -> list[tuple[str, int, int]]:
+        """Each status, how many tasks have it, and the number of the first."""
         counts = Counter(card.status for card in self.cards)
-        return [(status, counts[status]) for status in TaskStatus.values if counts[status]]
+        first = {card.status: card.number for card in reversed(self.cards)}
+        return [(status, counts[status], first[status]) for status in TaskStatus.values if counts[status]]
 
 
 def find(run_id: UUID) -> Run:

@@ -107,7 +107,7 @@ function signedOut() {
 page.addEventListener("click", (event) => {
   const toggled = event.target.closest("details[id] > summary")?.parentElement;
   if (toggled) unfolded.set(toggled.id, !toggled.open);
-  const node = event.target.closest(".node, a.span");
+  const node = event.target.closest(".node, a.span, .tally a");
   if (node) {
     const task = document.getElementById(node.hash.slice(1));
     unfolded.set(task.id, (task.open = true));
@@ -126,7 +126,17 @@ for (const type of ["pointerover", "pointerout", "focusin", "focusout"]) {
   document.getElementById("canvas").addEventListener(type, showNeighbours);
 }
 
+// A large graph opens on what went wrong, or else on what is going on.
+function showTrouble() {
+  const canvas = document.getElementById("canvas");
+  const node = canvas.querySelector(".node:is(.is-failed, .is-timed_out)") ?? canvas.querySelector(".node:is(.is-waiting, .is-running)");
+  if (!node) return;
+  const [frame, box] = [canvas, node].map((each) => each.getBoundingClientRect());
+  canvas.scrollBy(box.right > frame.right ? box.left - frame.left - frame.width / 3 : 0, box.bottom > frame.bottom ? box.top - frame.top - frame.height / 2 : 0);
+}
+
 sessionStorage.removeItem("draft");
+showTrouble();
 showLatestText(page);
 if (live) {
   connect();

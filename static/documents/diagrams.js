@@ -1,7 +1,7 @@
 // Models write the diagrams, so each is shown as an image: a browser runs, links and loads nothing from one.
 (async () => {
   const PATIENCE_MS = 60_000; // includes fetching the library
-  const SMALLEST_SCALE = 0.7; // below this a diagram scrolls instead
+  const SMALLEST_SCALE = 0.55; // below this a diagram scrolls instead
 
   const { worker: script, library } = document.currentScript.dataset;
   let worker;
