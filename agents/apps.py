@@ -10,3 +10,4 @@ class AgentsConfig(AppConfig):
 
     def ready(self) -> None:
         import_module("tenants.actions").furnishers.append(import_module("agents.actions").furnish)
+        import_module("tenants.jobs").companions.append("agents.summing.work")

@@ -239,24 +239,34 @@ class Migration(migrations.Migration):
                             ("phase", "A phase of each run"),
                         ],
                         max_length=10,
+                        verbose_name="kind",
                     ),
                 ),
                 (
                     "target",
                     models.UUIDField(
-                        blank=True, help_text="One project's or run's id. Empty for each of them.", null=True
+                        blank=True,
+                        help_text="One project's or run's id. Empty for each of them.",
+                        null=True,
+                        verbose_name="target",
                     ),
                 ),
                 (
                     "phase",
                     models.CharField(
-                        blank=True, help_text="As the ledger names it, such as plan or tasks.", max_length=64
+                        blank=True,
+                        help_text="As the ledger names it, such as plan or tasks.",
+                        max_length=64,
+                        verbose_name="phase",
                     ),
                 ),
                 (
                     "max_tokens",
                     models.PositiveBigIntegerField(
-                        blank=True, null=True, validators=[django.core.validators.MaxValueValidator(1000000000000000)]
+                        blank=True,
+                        null=True,
+                        validators=[django.core.validators.MaxValueValidator(1000000000000000)],
+                        verbose_name="max tokens",
                     ),
                 ),
                 (
@@ -281,6 +291,8 @@ class Migration(migrations.Migration):
                 ),
             ],
             options={
+                "verbose_name": "budget",
+                "verbose_name_plural": "budgets",
                 "abstract": False,
                 "base_manager_name": "objects",
             },
@@ -290,6 +302,7 @@ class Migration(migrations.Migration):
             fields=[],
             options={
                 "verbose_name": "model grant",
+                "verbose_name_plural": "model grants",
                 "proxy": True,
                 "indexes": [],
                 "constraints": [],
@@ -324,11 +337,14 @@ class Migration(migrations.Migration):
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
                 ("run_id", models.UUIDField(db_index=True, null=True)),
                 ("project_id", models.UUIDField(null=True)),
-                ("phase", models.TextField(blank=True)),
+                ("phase", models.TextField(blank=True, verbose_name="phase")),
                 ("task", models.TextField(blank=True)),
-                ("agent", models.TextField(blank=True)),
-                ("provider", models.TextField(blank=True, help_text="Empty for the platform's.")),
-                ("model", models.TextField()),
+                ("agent", models.TextField(blank=True, verbose_name="agent")),
+                (
+                    "provider",
+                    models.TextField(blank=True, help_text="Empty for the platform's.", verbose_name="provider"),
+                ),
+                ("model", models.TextField(verbose_name="model")),
                 ("input_tokens", models.BigIntegerField()),
                 (
                     "cached_tokens",
@@ -338,7 +354,8 @@ class Migration(migrations.Migration):
                 (
                     "estimated",
                     models.BooleanField(
-                        help_text="The server gave no usage, so the tokens come from the text's length."
+                        help_text="The server gave no usage, so the tokens come from the text's length.",
+                        verbose_name="estimated",
                     ),
                 ),
                 (
@@ -362,6 +379,7 @@ class Migration(migrations.Migration):
             ],
             options={
                 "verbose_name": "ledger row",
+                "verbose_name_plural": "ledger rows",
                 "abstract": False,
                 "base_manager_name": "objects",
             },

@@ -1,4 +1,5 @@
 from agents.models.cards import ASSISTANT, NAME, PLANNER, Agent, Note, PythonGrant, Roster
+from agents.models.days import DaySum
 from agents.models.providers import PLATFORM, CachedReply, PlatformPrice, Provider, ProviderPrice
 from agents.models.spending import Budget, Call, PlatformGrant, Reservation, Tally
 
@@ -11,6 +12,7 @@ __all__ = [
     "Budget",
     "CachedReply",
     "Call",
+    "DaySum",
     "Note",
     "PlatformGrant",
     "PlatformPrice",

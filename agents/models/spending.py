@@ -4,6 +4,7 @@ from django.core.exceptions import ValidationError
 from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db import models, transaction
 from django.db.models import Q
+from django.utils.translation import gettext_lazy as _
 
 from tenants.models import Owned, Scoped, Tenant
 
@@ -15,22 +16,25 @@ class Call(Scoped):
     tenant = models.ForeignKey(Tenant, models.CASCADE, related_name="+", db_constraint=False, db_index=False)
     run_id = models.UUIDField(null=True, db_index=True)
     project_id = models.UUIDField(null=True)
-    phase = models.TextField(blank=True)
+    phase = models.TextField(_("phase"), blank=True)
     task = models.TextField(blank=True)
-    agent = models.TextField(blank=True)
-    provider = models.TextField(blank=True, help_text="Empty for the platform's.")
-    model = models.TextField()
+    agent = models.TextField(_("agent"), blank=True)
+    provider = models.TextField(_("provider"), blank=True, help_text="Empty for the platform's.")
+    model = models.TextField(_("model"))
     input_tokens = models.BigIntegerField()
     cached_tokens = models.BigIntegerField(default=0, help_text="The part of the input that the provider had cached.")
     output_tokens = models.BigIntegerField()
-    estimated = models.BooleanField(help_text="The server gave no usage, so the tokens come from the text's length.")
+    estimated = models.BooleanField(
+        _("estimated"), help_text="The server gave no usage, so the tokens come from the text's length."
+    )
     cost = models.DecimalField(max_digits=18, decimal_places=9, null=True, help_text="US dollars. Null if unknown.")
     seconds = models.FloatField()
     at = models.DateTimeField()
 
     class Meta(Scoped.Meta):
         indexes = [models.Index(fields=["tenant", "at"], name="call_by_time")]
-        verbose_name = "ledger row"
+        verbose_name = _("ledger row")
+        verbose_name_plural = _("ledger rows")
 
     def __str__(self) -> str:
         return f"Call to {self.model}"
@@ -38,18 +42,24 @@ class Call(Scoped):
 
 class Budget(Owned):
     class Kind(models.TextChoices):
-        MONTH = "month", "The tenant's month"
-        PLATFORM = "platform", "The tenant's month on the platform's provider"  # the owner's grant and ceiling
-        PROJECT = "project", "A project"
-        RUN = "run", "A run"
-        PHASE = "phase", "A phase of each run"
+        MONTH = "month", _("The tenant's month")
+        PLATFORM = "platform", _("The tenant's month on the platform's provider")  # the owner's grant and ceiling
+        PROJECT = "project", _("A project")
+        RUN = "run", _("A run")
+        PHASE = "phase", _("A phase of each run")
 
-    kind = models.CharField(max_length=10, choices=Kind)
-    target = models.UUIDField(null=True, blank=True, help_text="One project's or run's id. Empty for each of them.")
-    phase = models.CharField(max_length=64, blank=True, help_text="As the ledger names it, such as plan or tasks.")
-    max_tokens = models.PositiveBigIntegerField(null=True, blank=True, validators=[MaxValueValidator(10**15)])
+    kind = models.CharField(_("kind"), max_length=10, choices=Kind)
+    target = models.UUIDField(
+        _("target"), null=True, blank=True, help_text=_("One project's or run's id. Empty for each of them.")
+    )
+    phase = models.CharField(
+        _("phase"), max_length=64, blank=True, help_text=_("As the ledger names it, such as plan or tasks.")
+    )
+    max_tokens = models.PositiveBigIntegerField(
+        _("max tokens"), null=True, blank=True, validators=[MaxValueValidator(10**15)]
+    )
     max_cost = models.DecimalField(
-        "max cost in US dollars",
+        _("max cost in US dollars"),
         max_digits=14,
         decimal_places=4,
         null=True,
@@ -58,6 +68,8 @@ class Budget(Owned):
     )
 
     class Meta(Owned.Meta):
+        verbose_name = _("budget")
+        verbose_name_plural = _("budgets")
         indexes = [models.Index(fields=["tenant", "target"], name="budget_target")]
         constraints = [
             models.UniqueConstraint(fields=["tenant", "kind", "phase"], condition=Q(target=None), name="budget_once"),
@@ -82,14 +94,16 @@ class Budget(Owned):
 
     def clean(self) -> None:
         if self.target and self.kind not in (self.Kind.PROJECT, self.Kind.RUN):
-            raise ValidationError({"target": "Only a project's or a run's budget has a target."})
+            raise ValidationError({"target": _("Only a project's or a run's budget has a target.")})
         if self.kind and bool(self.phase) != (self.kind == self.Kind.PHASE):
-            raise ValidationError({"phase": "Only a phase's budget names one." if self.phase else "Name the phase."})
+            raise ValidationError(
+                {"phase": _("Only a phase's budget names one.") if self.phase else _("Name the phase.")}
+            )
         if self.max_tokens is None and self.max_cost is None and self.kind != self.Kind.PLATFORM:
-            raise ValidationError("Give a limit in tokens, in money or in both.")
+            raise ValidationError(_("Give a limit in tokens, in money or in both."))
         same = Budget.objects.filter(kind=self.kind, target=self.target, phase=self.phase)
         if same.exclude(pk=self.pk).exists():
-            raise ValidationError(f"The {self} exists already. Change that one.")
+            raise ValidationError(_("Such a budget exists already. Change that one."))
 
     def validate_constraints(self, exclude: Any = None) -> None:
         """`clean` has said it in words."""
@@ -100,7 +114,8 @@ class PlatformGrant(Budget):
 
     class Meta:
         proxy = True
-        verbose_name = "model grant"
+        verbose_name = _("model grant")
+        verbose_name_plural = _("model grants")
 
 
 class Tally(Scoped):
