@@ -102,12 +102,9 @@ class ProjectViewSet(api.TenantViewSet, mixins.ListModelMixin, mixins.RetrieveMo
     @extend_schema(summary="Download what was delivered", responses={(200, "*/*"): OpenApiTypes.BINARY, **REFUSALS})
     @action(["get"], detail=True, content_negotiation_class=AnyAccept)
     def package(self, request: Request, id: UUID) -> HttpResponse:
-        """The newest package that is not stale."""
-        project = self.get_object()
-        if package := project.current(PACKAGE):
+        """The last delivery. If a revision or an upload has begun since, the header `Tutti-Stale` is `true`."""
+        if package := self.get_object().versions.filter(kind=PACKAGE, superseded=False).first():
             return downloads.response(package)
-        if project.versions.filter(kind=PACKAGE).exists():
-            raise NotFound("This project's package is stale: something that it was built on has been replaced.")
         raise NotFound("Nothing has been delivered in this project yet.")
 
 

@@ -23,19 +23,20 @@ def response(version: Version, path: str | None = None) -> HttpResponse:
     if path is None:
         suffix, media_type = TYPES[version.format]
         suffix = "patch" if version.format == Format.TEXT and version.kind.endswith("patch") else suffix
-        name = f"{slugify(version.project.name)[:50]}-{version.kind}-{version.number}.{suffix}".lstrip("-")
-        return _attachment(version.read(), name, media_type)
+        stem = f"{slugify(version.project.name)[:50]}-{version.kind}-{version.number}{'-stale' * version.stale}"
+        return _attachment(version, version.read(), f"{stem.lstrip('-')}.{suffix}", media_type)
     files = version.read_files() if version.format == Format.TREE else {}
     if path not in files:
         raise NotFound(f"{version} has no file {path[:200]!r}.")
-    return _attachment(files[path], PurePosixPath(path).name, "application/octet-stream")
+    return _attachment(version, files[path], PurePosixPath(path).name, "application/octet-stream")
 
 
-def _attachment(data: bytes, name: str, media_type: str) -> HttpResponse:
+def _attachment(version: Version, data: bytes, name: str, media_type: str) -> HttpResponse:
     headers = {
         "Content-Disposition": content_disposition_header(True, name),
         "Content-Security-Policy": "sandbox; default-src 'none'",
         "X-Content-Type-Options": "nosniff",
         "Cache-Control": "private, no-store",
+        "Tutti-Stale": "true" if version.stale else "false",
     }
     return HttpResponse(data, content_type=media_type, headers=headers)

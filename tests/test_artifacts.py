@@ -190,7 +190,7 @@ def test_listing_versions(work, api, team):
         assert list(api.get("artifacts/", params={"run": wrong}).json()["errors"]) == ["run"]
 
 
-def test_only_a_package_that_is_not_stale_is_delivered(work, api):
+def test_the_last_package_stays_downloadable_and_says_when_it_is_stale(work, api):
     route = f"projects/{work.project.pk}/package/"
     assert "Nothing has been delivered" in api.get(route).json()["detail"]
     code = work.save("code")
@@ -200,9 +200,13 @@ def test_only_a_package_that_is_not_stale_is_delivered(work, api):
     assert trees.unpack(package.content) == {"main.py": b"new"}
     assert package.headers["Content-Disposition"] == 'attachment; filename="flash-sale-package-1.1.zip"'
     work.save("code")
-    refused = api.get(route, headers={"Accept": "application/zip"})
-    assert refused.status_code == 404
-    assert "stale" in refused.json()["detail"]
+    stale = api.get(route)
+    assert (stale.content, stale.headers["Tutti-Stale"], package.headers["Tutti-Stale"]) == (
+        package.content,
+        "true",
+        "false",
+    )
+    assert stale.headers["Content-Disposition"] == 'attachment; filename="flash-sale-package-1.1-stale.zip"'
 
 
 def test_a_download_never_runs_as_a_page(team, api):

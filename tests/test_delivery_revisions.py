@@ -99,6 +99,7 @@ def test_each_kind_of_change_reruns_only_what_it_reaches(api, model, tmp_path):
     abandoned = Delivery(api, project=first["project"])
     abandoned.next_gate()
     api.control(abandoned.run, "cancel")
+    assert first.package() == delivered
 
     run, gate, calls = revise(spec(QUICK, "it pleases", title="Sums"))
     assert calls == [RESPECIFY]
