@@ -92,6 +92,11 @@ def test_the_developer_cannot_steer_the_tests(path):
     assert (report.cause, report.problems[0].file) == ("tampered", path)
 
 
+def test_a_project_of_several_modules_is_told_why_it_has_no_code():
+    reason = run(java.run_tests(Project(existing={f"core/{STOCK}": CODE}))).reason
+    assert f"though there is core/{STOCK}. A project is one Maven module." in reason
+
+
 def test_a_missing_library_is_told_from_a_bug():
     code = CODE.replace("package shop;", "package shop; import com.google.gson.Gson; import shop.parts.Shelf;")
     found = run(java.check(Project({STOCK: code})))

@@ -5,9 +5,10 @@ from asyncio import run
 
 import pytest
 
-from teams.checks import stacks
+from teams.checks import stacks, verdicts
 from teams.checks.projects import Project
-from teams.checks.sandbox import Limits
+from teams.checks.sandbox import Limits, Result
+from teams.delivery import evidence
 
 pytestmark = pytest.mark.once
 python = stacks.get("python")
@@ -80,6 +81,11 @@ BAD = {
         "tests_failed",
         delivery(WRONG, files={"tests/test_a.py": "import shop\nshop.total = lambda a, b: a * b"}),
     ),
+    "patches the code from the tests' package": (
+        "tampered",
+        delivery(WRONG, files={"tests/__init__.py": "import shop\nshop.total = lambda a, b: a * b"}),
+    ),
+    "spoils a script that no test loads": ("syntax", delivery(RIGHT, files={"setup.py": "def (:"})),
     "exits on import": ("exited", delivery("import sys\nsys.exit(0)")),
     "exits hard on import": ("exited", delivery("import os\nos._exit(0)")),
     "exits in a test": ("exited", delivery("import os\ndef total(a, b):\n    os._exit(0)")),
@@ -167,6 +173,14 @@ def test_check_finds_what_goes_back_to_the_author():
     assert found(delivery("def total():\n    import numpy")) == [("missing_package", "shop.py", 2)]
     assert found(delivery("x = 1\ny = z")) == [("import_error", "shop.py", 2)]
     assert found(Project({"app/api.py": "from app import stock"}, ACCEPTANCE), ["shop.py", "app/stock.py"]) == []
+    existing = {
+        "shop.py": "OLD = 1",
+        "a.py": "from shop import OLD",
+        "b.py": "import gone",
+        "c.py": "1 / 0\nimport gone",
+    }
+    change = Project({"shop.py": RIGHT, "tests/__init__.py": '"""Empty."""'}, existing=existing, deleted=["gone.py"])
+    assert sorted(found(change)) == [("import_error", "a.py", 1), ("import_error", "b.py", 1)]
 
 
 SERVICE = """import os
@@ -239,6 +253,14 @@ def test_code_that_tests_run_as_a_program_is_measured_and_mutated():
     )
     assert run(python.run_tests(project)).coverage == 100
     assert run(python.mutate(project)).score == 100
+
+
+def test_a_mutation_check_that_was_cut_short_is_not_enough():
+    mutant = {"file": "shop.py", "line": 1, "change": "", "reached": True, "killed": True}
+    result = verdicts.mutation(Result(None, "", "it used too much memory", {"mutant": [mutant], "possible": [60]}))
+    report = evidence.MutationReport(result=result, target=85)
+    assert (result.score, report.enough) == (100, False)
+    assert "too much memory" in report.headline()
 
 
 def test_failing_tests_get_no_mutation_score():

@@ -1,14 +1,20 @@
 """Reading a large project, editing its files, and the patch."""
 
 import random
+from types import SimpleNamespace
 
 import pytest
 
 from teams.checks import conformance, design, stacks
 from teams.checks.projects import BadFiles, Project
+from teams.delivery import drafts
+from teams.delivery.builds import Code
+from teams.delivery.designs import Plan
 from teams.process import edits, fences, maps, patches
+from teams.process.codebases import Codebase
 from teams.process.reading import Reader
-from tests.support.delivery import edit, git_apply
+from tenants.errors import Refused
+from tests.support.delivery import edit, git_apply, plan
 
 pytestmark = pytest.mark.once
 
@@ -47,11 +53,31 @@ def test_edits_add_remove_and_follow_each_other():
 
 
 @pytest.mark.parametrize(
-    ("old", "cause"), [("a", "2 times"), ("a\n b", "at ' b'"), ("b\n=======", "exactly one `=======`")]
+    ("old", "cause"),
+    [
+        ("a", "2 times"),
+        ("a\n b", "at ' b'"),
+        ("b\n=======", "exactly one `=======`"),
+        ("b\n=======\n>>>>>>> NEW\n<<<<<<< ORIGINAL\nc", "needs `<<<<<<< OLD`"),
+    ],
 )
 def test_an_edit_without_one_clear_place_is_refused(old, cause):
     with pytest.raises(BadFiles, match=cause):
         edited("a\nb\n=======\na\n", edit("f.py", old, "x"))
+
+
+@pytest.mark.parametrize(
+    ("wanted", "reply", "cause"),
+    [
+        ("a.yaml", "UNCHANGED. Try:\n```sh\npytest\n```", "No block of the reply is an edit"),
+        ("a.yaml", "FILE: a.yaml\n```\nb: 2\n```", "Do not send a.yaml whole"),
+        ("new.md", "FILE: new.md\n```md\nRun:\n```sh\nmake\n```\nThen wait.\n```", "new.md holds a fence"),
+    ],
+)
+def test_a_piece_of_a_file_never_replaces_it(wanted, reply, cause):
+    team = SimpleNamespace(stack=PYTHON, codebase=Codebase(files={"a.yaml": b"a: 1\n"}))
+    with pytest.raises(Refused, match=cause):
+        drafts.apply(team, Plan.model_validate_json(plan()), wanted, Code(), fences.read(reply))
 
 
 def test_git_applies_the_patch(tmp_path):
@@ -90,10 +116,10 @@ def test_reading_is_bounded_and_shows_no_secrets():
 
 def test_the_review_holds_only_the_change_against_the_design():
     old = {"a.py": "import b\nb.f()\n", "b.py": "def f(): ...", "python2.py": "print 1"}
-    plan = design.read(components="flowchart LR\nb --> a")
+    drawn = design.read(components="flowchart LR\nb --> a")
 
     def lines(text):
         project = Project({"a.py": text}, existing=old)
-        return [each.line for each in conformance.review(plan, project.files, None, project.touched)]
+        return [each.line for each in conformance.review(drawn, project.files, None, project.touched)]
 
     assert (lines("import b\nb.f()\nx = 1\n"), lines("import b\nb.f()\nx = b.f()\n")) == ([], [3])

@@ -74,6 +74,7 @@ class Project:
     services: throwaway servers, which the code finds through REDIS_URL and DATABASE_URL.
     set_aside: existing files that are not compiled, checked or run as tests, unless the developer changes them.
     failing: existing tests, by name, whose failure does not count.
+    deleted: the paths of files that a person supplied and the developer removed.
 
     Every path is checked, so make a project of thousands of files in a thread.
     """
@@ -84,6 +85,7 @@ class Project:
     services: Sequence[Service] = ()
     set_aside: Collection[str] = ()
     failing: Collection[str] = ()
+    deleted: Collection[str] = ()
     files: dict[str, bytes] = field(init=False, repr=False)
 
     def __post_init__(self) -> None:

@@ -56,7 +56,9 @@ class Code(Tree):
     def project(self, codebase: Codebase, acceptance: Files | None = None, services: Sequence[Service] = ()) -> Project:
         """Blocks."""
         existing, before = self._kept(codebase.files), codebase.baseline
-        return Project(self.encoded(), acceptance or {}, existing, services, before.set_aside, before.failing)
+        return Project(
+            self.encoded(), acceptance or {}, existing, services, before.set_aside, before.failing, self.deleted
+        )
 
     def _kept(self, source: Mapping[str, bytes]) -> dict[str, bytes]:
         return {path: data for path, data in source.items() if path not in self.deleted}

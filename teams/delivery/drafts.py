@@ -7,8 +7,6 @@ from teams.process import edits, fences, reading
 from teams.process.team import Team
 from teams.process.work import Unusable
 
-MOST_LINES_REWRITTEN = 60  # of an uploaded file
-
 
 def apply(team: Team, plan: Plan, wanted: str, code: Code, reply: fences.Reply) -> Code:
     """`wanted` is the file that was asked for, if one was."""
@@ -16,6 +14,8 @@ def apply(team: Team, plan: Plan, wanted: str, code: Code, reply: fences.Reply) 
     files = code.over(source)
     if wanted in files and reply.leaves_unchanged():
         return code
+    if wanted in files and reply.blocks and not any(each.name or edits.are_in(each.text) for each in reply.blocks):
+        raise Unusable(f"No block of the reply is an edit of {wanted}.")
     given = reply.named(default=wanted or (plan.files[0].path if len(plan.files) == 1 else ""))
     deleted = reply.deleted()
     paths = [*dict(given), *deleted]
@@ -49,14 +49,11 @@ def _check_allowed(team: Team, plan: Plan, code: Code, path: str) -> None:
 
 def _written(path: str, old: bytes | None, block: str, is_uploaded: bool) -> bytes:
     text, encoding = edits.decode(old or b"")
-    if edits.are_in(block):
-        new = edits.apply(path, text, block)
-    elif not is_uploaded:
+    if not edits.are_in(block):
+        if is_uploaded and text.strip():  # nothing tells a whole file from an excerpt, which would wipe out the rest
+            raise Unusable(f"Do not send {path} whole. Send edits of the lines that change.")
         return block.encode()
-    elif len(edits.lines(text)) > MOST_LINES_REWRITTEN:
-        raise Unusable(f"Do not send {path} whole. Send edits of the lines that change.")
-    else:
-        new = edits.rewrite(text, block)
+    new = edits.apply(path, text, block)
     # Its true encoding is unknown, so only ASCII is sure to mean the same in it.
     if encoding != "utf-8" and (foreign := [each for each in set(new) - set(text) if not each.isascii()]):
         raise Unusable(f"{path} is not in UTF-8, so write {min(foreign)!r} and its like as an escape.")

@@ -108,14 +108,20 @@ class MutationReport(Output):
     target: int
 
     @property
-    def enough(self) -> bool:
+    def on_target(self) -> bool:
         return self.result.score is not None and self.result.score >= self.target
+
+    @property
+    def enough(self) -> bool:
+        """A check that was cut short may have tried a single mutant."""
+        return self.on_target and not self.result.note
 
     def headline(self) -> str:
         found = self.result
         if found.score is None:
             return f"The mutation check gave no score. {found.note}"
-        return f"The tests killed {found.killed} of {found.tried} mutants: {found.score:g}%, toward {self.target}%."
+        said = f"The tests killed {found.killed} of {found.tried} mutants: {found.score:g}%, toward {self.target}%."
+        return said + f" The check did not finish. {found.note}" * bool(found.note)
 
     def survivors(self) -> str:
         return documents.bullets(

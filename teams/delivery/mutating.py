@@ -27,7 +27,7 @@ class Debt(Account):
 async def harden(team: Team, proof: Proof, fixes: FixLoop) -> Proof:
     mutation = await _check(team, proof.build)
     for _ in range(ROUNDS):
-        if mutation.value.enough or not mutation.value.result.survivors:
+        if mutation.value.on_target or not mutation.value.result.survivors:
             break
         build = await tester.strengthen(team, proof.build, mutation.value.survivors(), mutation)
         if build == proof.build:

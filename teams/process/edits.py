@@ -36,17 +36,14 @@ def are_in(block: str) -> bool:
 
 def apply(path: str, text: str, block: str) -> str:
     """Make each edit of a block in turn. Raises `BadFiles` unless each has exactly one place."""
-    for edit in _opener.split(block)[1:]:
+    before, *edits = _opener.split(block)
+    for edit in edits:
         inside, *after = _closer.split(edit)
         sides = _divider.split(inside)
-        if len(sides) != 2 or not after:
-            raise BadFiles(f"An edit of {path} needs exactly one `=======` line, and `>>>>>>> NEW` at its end.")
+        if len(sides) != 2 or len(after) != 1 or _divider.search(before + after[0]):
+            raise BadFiles(f"Each edit of {path} needs `<<<<<<< OLD`, exactly one `=======` line, and `>>>>>>> NEW`.")
         text = _splice(text, *_locate(path, lines(text), *map(lines, sides)))
     return text
-
-
-def rewrite(text: str, new: str) -> str:
-    return _splice(text, 0, len(lines(text)), lines(new))
 
 
 def _locate(path: str, present: list[str], old: list[str], new: list[str]) -> tuple[int, int, list[str]]:

@@ -24,6 +24,7 @@ class Block:
     name: str  # as the model gave it, or empty
     language: str
     text: str
+    cut: bool = False  # a fence inside it has closed it
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +36,8 @@ class Reply:
         """Each block with its path. Raises `BadFiles` for an unsafe one. If none has any, the longest is `default`."""
         found: list[tuple[str, str]] = []
         for block in self.blocks:
+            if block.cut:
+                raise BadFiles(f"{block.name[:200] or 'A block'} holds a fence. Put it in a longer one, such as `````.")
             if block.name:
                 found.append((_path(block.name), block.text))
             elif edits.are_in(block.text):  # more edits of the file that was named last
@@ -66,7 +69,8 @@ def read(reply: str) -> Reply:
             name, text = _name(before, token.info.strip()), token.content
             if inside := _first_line.match(text):
                 name, text = name or inside[1], text[inside.end() :]
-            found.blocks.append(Block(name, language, text))
+            nests = re.search(rf"(?m)^ {{0,3}}{token.markup}+\w", text)
+            found.blocks.append(Block(name, language, text, cut=bool(nests) and not edits.are_in(text)))
             before = ""
     return found
 

@@ -23,7 +23,7 @@ final class Evidence {
                     // In a passing test it is the condition that runs, not the failure.
                     method.instructions.insert(Probes.call("check", "()V"));
                 } else if (code.get(place) instanceof MethodInsnNode call
-                        && call.name.matches("(assert|verify|andExpect|expect).*")
+                        && checks(call)
                         && !main.names().contains(call.owner.replace('/', '.'))
                         && !foregone(call, code.subList(0, place))) {
                     method.instructions.insertBefore(call, Probes.call("check", "()V"));
@@ -31,6 +31,12 @@ final class Evidence {
             }
         }
         return Classes.write(node);
+    }
+
+    /** AssertJ may be given a constant first, and what it is compared with later in the chain. */
+    private static boolean checks(MethodInsnNode call) {
+        return call.name.matches("(assert|verify|andExpect|expect).*")
+                || call.owner.matches("org/assertj/.*Assert") && !call.desc.startsWith("()");
     }
 
     private static boolean fails(AbstractInsnNode instruction) {

@@ -1,5 +1,6 @@
 """Where a project's imports lead: to itself, to a package of the sandbox, or nowhere."""
 
+import ast
 import importlib
 import importlib.metadata
 import pkgutil
@@ -45,6 +46,17 @@ def _code_modules() -> set[str]:
     return {_top(python_source.module_name(path)) for path in channel.given("code")}
 
 
+def taken(path: str) -> set[str]:
+    """The names that a file imports from the project, of modules too."""
+    names, foreign = [], installed() - _code_modules()
+    for node in ast.walk(python_source.tree(path)):
+        if isinstance(node, ast.Import):
+            names += [alias.name for alias in node.names if _top(alias.name) not in foreign]
+        elif isinstance(node, ast.ImportFrom) and (node.level or _top(node.module or "") not in foreign):
+            names += [node.module or "", *(alias.name for alias in node.names)]
+    return {name.rpartition(".")[2] for name in names}
+
+
 def interference() -> Iterator[tuple[str, str, int | None]]:
     """Files that stand in for what the tests rely on, or reach into the test runner."""
     changed, tests = set(channel.given("changed")), set(channel.given("tests"))
@@ -56,6 +68,8 @@ def interference() -> Iterator[tuple[str, str, int | None]]:
                 yield f"This would be imported in place of the real {module.name}. Rename it.", path, None
             elif path in changed and f"{module}.py" in channel.given("acceptance"):
                 yield f"This would be imported in place of the tests' {module}.py. Rename it.", path, None
+        if path in changed & tests and path.endswith("/__init__.py") and not python_source.is_empty(path):
+            yield "This would run before the tests of others. Leave it empty.", path, None
         if path in changed - tests:
             for name, line in python_source.imports(path):
                 if _top(name) in RUNNER and channel.touched(path, line):

@@ -45,6 +45,10 @@ def _is_filler(statement: ast.stmt) -> bool:
     return False
 
 
+def is_empty(path: str) -> bool:
+    return all(map(_is_filler, tree(path).body))
+
+
 @cache
 def bodies(path: str) -> list[range]:
     """For each function, the lines that only calling it can run. A stub has none."""

@@ -13,8 +13,8 @@ from teams.checks.stacks import runners
 
 NAME = "java"
 LAYOUT = (
-    "Java 17 goes in src/main/java, and JUnit 5 tests in src/test/java. Libraries are the dependencies in pom.xml, "
-    "whose plug-ins are not run. A service starts with `java its.MainClass`."
+    "A project is one Maven module. Java 17 goes in src/main/java, and JUnit 5 tests in src/test/java. "
+    "Libraries are the dependencies in pom.xml, whose plug-ins are not run. A service starts with `java its.MainClass`."
 )
 USUAL_TESTS = "src/test/java/app/Unit{}Test.java", "src/test/java/app/Acceptance{}Test.java"
 PINS_FILE = "dependencies.xml"
@@ -55,7 +55,7 @@ def mounts() -> dict[str, Path]:
     return {"/opt/maven": folder}
 
 
-runner = runners.Runner("java_runner", LAYOUT, is_test, is_source, _is_built, _steers_tests, mounts)
+runner = runners.Runner("java_runner", "java_runner", LAYOUT, is_test, is_source, _is_built, _steers_tests, mounts)
 offered, check, run_tests, mutate, start = runner.offered, runner.check, runner.run_tests, runner.mutate, runner.start
 
 

@@ -1,5 +1,6 @@
 """What the stacks share: the rules on files that need no sandbox, and the call to a runner inside it."""
 
+import re
 from asyncio import to_thread
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -17,9 +18,10 @@ MUTATION_LIMITS = sandbox.Limits(seconds=600)
 
 @dataclass(frozen=True)
 class Runner:
-    """A module of `inside`, and which files it takes. `stacks.Stack` says what the public methods do."""
+    """Modules of `inside`, and which files they take. `stacks.Stack` says what the public methods do."""
 
-    module: str
+    testing: str  # the module that runs tests and mutants
+    loading: str  # the module for the other actions
     layout: str
     is_test: PathTest
     is_source: PathTest
@@ -52,7 +54,17 @@ class Runner:
         code, tests = await to_thread(self._split, project)
         given |= {"code": code, "tests": tests, "touched": await to_thread(lambda: project.touched)}
         given["added"] = [path for path in project.changed if path not in project.existing]
-        return await call(self.module, action, project, limits, self.mounts(), **given)
+        given["unbuilt"] = [path for path in project.changed if self.is_source(path) and not self.is_built(path)]
+        given["lost"] = await to_thread(self._lost, project)
+        module = self.testing if action in ("run_tests", "mutate") else self.loading
+        return await call(module, action, project, limits, self.mounts(), **given)
+
+    def _lost(self, project: Project) -> list[str]:
+        """The words that a change took out of a source file, and those in the paths of the ones that it deleted."""
+        lost = _words(" ".join(filter(self.is_source, project.deleted)))
+        for path in filter(self.is_source, project.changed):
+            lost |= _words(project.existing.get(path, "")) - _words(project.files[path])
+        return sorted(lost)
 
     def _forbidden(self, project: Project) -> list[Problem]:
         found = []
@@ -69,7 +81,9 @@ class Runner:
     def _absent(self, project: Project) -> list[Problem]:
         code, tests = self._split(project)
         if not code:
-            return [Problem(cause="no_code", message=f"There is no code. {self.layout}")]
+            astray = [path for path in project.files if self.is_source(path) and not self.is_built(path)]
+            where = f" where it is looked for, though there is {min(astray)}" if astray else ""
+            return [Problem(cause="no_code", message=f"There is no code{where}. {self.layout}")]
         return [] if tests else [Problem(cause="no_tests", message=f"There are no tests. {self.layout}")]
 
     def _split(self, project: Project) -> tuple[list[str], list[str]]:
@@ -78,6 +92,10 @@ class Runner:
         sources = sorted(path for path in project.files.keys() - left_out if self.is_source(path))
         tests = {path for path in sources if path in project.acceptance or (self.is_test(path) and self.is_built(path))}
         return [path for path in sources if path not in tests and self.is_built(path)], sorted(tests)
+
+
+def _words(text: str | bytes) -> set[str]:
+    return set(re.findall(r"\w+", text if isinstance(text, str) else text.decode(errors="replace")))
 
 
 async def call(
