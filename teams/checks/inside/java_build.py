@@ -67,6 +67,11 @@ class Build:
         self.test_path = [*self.tools.values(), *self.libraries.values()]
 
     def runner(self) -> None:
+        if compiled := channel.given("compiled"):
+            (folder := OUT / "runner/tutti").mkdir(parents=True)
+            for name, data in compiled.items():
+                (folder / name).write_bytes(bytes.fromhex(data))
+            return
         sources = sorted(Path(__file__).parent.glob("*.java"))
         if complaint := self._javac("runner", sources, self.tools.values(), "-encoding", "UTF-8"):
             channel.broken(f"The test runner does not compile with this Java. {MEND}. javac said: {complaint[-500:]}")

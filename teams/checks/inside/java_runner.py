@@ -17,6 +17,7 @@ def health() -> None:
     build.runner()
     build.main()
     _load(build)
+    channel.say("compiled", {path.name: path.read_bytes().hex() for path in java_build.OUT.glob("runner/tutti/*")})
 
 
 def offered() -> None:

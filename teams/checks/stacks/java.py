@@ -60,8 +60,11 @@ offered, check, run_tests, mutate, start = runner.offered, runner.check, runner.
 
 
 async def health() -> None:
-    if found := verdicts.problems(await runner.call("health", Project())):
+    """Keeps the runner's classes from this sandbox, which holds no project. That spares later ones a run of javac."""
+    result = await runner.call("health", Project(), compiled={})
+    if found := verdicts.problems(result):
         raise Broken(f"Java does not work in the sandbox. {found[0]}")
+    runner.compiled.update(result.said("compiled")[0])
 
 
 async def pins(project: Project) -> str:

@@ -3,7 +3,7 @@
 import re
 from asyncio import to_thread
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +28,7 @@ class Runner:
     is_built: PathTest  # a source that is a part of the product or of its tests
     steers_tests: PathTest
     mounts: Callable[[], Mapping[str, Path]] = dict
+    compiled: dict[str, str] = field(default_factory=dict)  # its own programs, once an action has built them
 
     async def offered(self) -> dict[str, str]:
         return dict((await self.call("offered", Project())).said("package"))
@@ -55,6 +56,7 @@ class Runner:
         given |= {"code": code, "tests": tests, "touched": await to_thread(lambda: project.touched)}
         given["added"] = [path for path in project.changed if path not in project.existing]
         given["unbuilt"] = [path for path in project.changed if self.is_source(path) and not self.is_built(path)]
+        given.setdefault("compiled", dict(self.compiled))
         given["lost"] = await to_thread(self._lost, project)
         module = self.testing if action in ("run_tests", "mutate") else self.loading
         return await call(module, action, project, limits, self.mounts(), **given)
