@@ -30,6 +30,12 @@ def test_the_flash_sale_is_delivered_in_java(api, model):
     versions = delivery.versions()
     assert versions["code 1.2"]["id"] in versions["package 1.0"]["upstream"]
     assert 50 < delivery.content("test-report 1.1").json()["run"]["coverage"] < 100
+    # So the score owes nothing to timing: what survives is what no test runs.
+    mutation = delivery.content("mutation 1.0").json()["result"]
+    assert mutation["tried"] == mutation["possible"]
+    assert {(each["file"], each["reached"]) for each in mutation["survivors"]} == {
+        ("src/main/java/shop/Main.java", False)
+    }
     assert "private synchronized void take" in package["src/main/java/shop/Store.java"]
     assert "junit-jupiter-api" in package["dependencies.xml"]
     assert re.search(r"\| AC6 \| passed \| .* \| `ac6ARushNeverOversells` \|", package["README.md"])

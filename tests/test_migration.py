@@ -76,7 +76,11 @@ def test_the_lending_library_is_migrated_though_the_worker_dies(own, model):
     assert all(each in package["pom.xml"] for each in (b"<source>17<", b"<target>17<", b">UTF-8<"))
     assert b"Loan.java`, `src/main/java/lending/model/Member.java`" in package["migration/old-architecture.md"]
     report = package["migration/report.md"].decode()
-    assert re.findall(r"(?m)^\| `(.+)` \|", report) == ["Receipts.heading()", "Receipts.winsVoucher()"]
+    assert re.findall(r"(?m)^\| `(.+)` \|", report) == [
+        "Receipts.heading()",
+        "Receipts.winsVoucher()",
+        "Money.hashCode()",
+    ]
     assert "| Vector | 15 | 0 |" in report
     assert "Waived: Read by eye." in report
 
@@ -105,6 +109,7 @@ OLD = {
 
 @pytest.mark.timeout(600)
 def test_what_cannot_be_migrated_is_left_for_a_person_and_holds_up_nothing_else(api, model):
+    line = java("Price", PRICE).splitlines()[-1]
     replies = {
         "Describe the old architecture.": json.dumps({"overview": "Prices.", "parts": [], "risks": []}),
         "Plan the migration.": json.dumps({"conventions": "Keep it simple.", "units": []}),
@@ -112,7 +117,8 @@ def test_what_cannot_be_migrated_is_left_for_a_person_and_holds_up_nothing_else(
         "Write adapters for rate.": sent("Rate", "public static int of(int age) { return LegacyRate.of(age); }"),
         "Migrate price.": sent("Rate", RATE),
         AGAIN: sent("Price", PRICE),
-        "Mend price.": sent("Price", PRICE.replace("5 * Rate.of(age)", "Rate.of(age) * 5")),
+        "Mend price.": f"```\n<<<<<<< OLD\n{line}\n=======\n{line.replace('5 * Rate.of(age)', 'Rate.of(age) * 5')}\n"
+        ">>>>>>> NEW\n```",
     }
     for unit in "rate", "price", "full-error":
         replies[f"Choose inputs for {unit}."] = json.dumps({"scenarios": []})
@@ -123,7 +129,8 @@ def test_what_cannot_be_migrated_is_left_for_a_person_and_holds_up_nothing_else(
         replies[f"{verb} codec."] = sent("Codec", OLD["Codec"])
     for ending, reply in replies.items():
         model.script(ending, reply)
-    project = project_with(api, {f"src/app/{name}.java": java(name, body) for name, body in OLD.items()} | {"a": ""})
+    others = {"migration/plan.md": "Ours.", "test/RateTest.java": ""}
+    project = project_with(api, {f"src/app/{name}.java": java(name, body) for name, body in OLD.items()} | others)
     migration = Migration(api, project, "Move it to JDK 11.")
 
     gate = migration.next_gate()
@@ -148,7 +155,7 @@ def test_what_cannot_be_migrated_is_left_for_a_person_and_holds_up_nothing_else(
     assert (migration["status"], migration["error"]) == (
         "partial",
         "These units need manual work: codec (left out), full-error (kept as it was), rate (behind an adapter), "
-        "mail (left out).",
+        "mail (left out). Mend the code or the rules, and start a new run.",
     )
     assert [len(model.asked(f"Mend {unit}.")) for unit in ("rate", "codec", "price")] == [4, 3, 1]
     assert "you may write only src/app/Price.java" in model.asked(AGAIN)[0].prompt
@@ -159,7 +166,9 @@ def test_what_cannot_be_migrated_is_left_for_a_person_and_holds_up_nothing_else(
         "src/app/Rate.java": java("Rate", "public static int of(int age) { return LegacyRate.of(age); }"),
         "src/app/Price.java": java("Price", "public static int of(int age) { return Rate.of(age) * 5; }"),
     }
-    assert package["migration/left-out/src/app/Mail.java.txt"] == java("Mail", OLD["Mail"])
+    assert package["migration/plan.md"] == "Ours."
+    assert "- `test`: 1" in package["migration-2/report.md"]
+    assert package["migration-2/left-out/src/app/Mail.java.txt"] == java("Mail", OLD["Mail"])
     for said in "Migrated to Java 11: 1 of 5 units.", "It failed 5 times.", "We will do it.", "It needs codec":
         assert said in migration["output"]
 

@@ -2,13 +2,16 @@
 
 import asyncio
 import re
+from types import SimpleNamespace
+from unittest.mock import AsyncMock, Mock
 
 import pytest
 from pydantic import ValidationError
 
 from agents.errors import Failure
 from artifacts import trees
-from teams.legacy import baselines, briefs, codebases, comparisons, outcomes, parsing, plans, running
+from teams.legacy import baselines, briefs, codebases, comparisons, migrating, outcomes, parsing, plans, running
+from teams.legacy.boundaries import Boundaries
 from teams.legacy.inputs import Scenarios, Step
 from teams.legacy.interfaces import Class, Member, lost
 from tests.support.migration import needs_java
@@ -45,8 +48,8 @@ def test_sources_are_read_in_their_encoding_and_no_old_build_reaches_the_new_cod
     code = codebases.Codebase(None, 17, *codebases.split(packed, {"encoding": "GBK"}))
     assert code.sources == {"src/a/b/C.java": text}
     assert sorted(code.needed) == ["lib/used.jar", "src/a/b/words.properties"]
-    with pytest.raises(Failure, match="201 Java files"):
-        codebases.split(trees.pack({f"C{number}.java": b"" for number in range(201)}), {})
+    with pytest.raises(Failure, match="501 Java files"):
+        codebases.split(trees.pack({f"C{number}.java": b"" for number in range(501)}), {})
 
 
 def test_a_file_uses_what_it_can_see_and_units_follow_their_needs():
@@ -88,11 +91,41 @@ def cart(*members, access=2):
     return [Class(name="shop.Cart", file="Cart.java", form="class", parents=[], members=found)]
 
 
+def test_only_the_compilers_encoding_is_read_and_changed():
+    plugin = "<plugin><artifactId>maven-{}-plugin</artifactId><encoding>{}</encoding></plugin>".format
+    pom = plugin("resources", "ISO-8859-1") + plugin("compiler", "GBK")
+    files = {"pom.xml": pom.encode()} | dict.fromkeys(["C.java", "package-info.java"], "// 价格".encode("gbk"))
+    code = codebases.Codebase(None, 17, *codebases.split(trees.pack(files), {}))
+    assert code.sources == {"C.java": "// 价格"}
+    assert code.retargeted() == {
+        "pom.xml": pom.replace("GBK", "UTF-8").encode(),
+        "package-info.java": "// 价格".encode(),
+    }
+
+
+def test_a_unit_fails_five_times_at_most_though_rules_come_at_the_fifth(monkeypatch):
+    counts, calls = iter([9, 5, 5, 5, 5, 0]), []
+
+    async def try_out(unit, code):
+        value = comparisons.Comparison(compile_errors=next(counts), differences=0, inputs=0, calls=0, clusters=[])
+        return SimpleNamespace(code=code, comparison=SimpleNamespace(value=value))
+
+    monkeypatch.setattr(migrating.developer, "mend", AsyncMock(side_effect=lambda *_: Mock()))
+    monkeypatch.setattr(migrating, "_ask_for_rules", AsyncMock(side_effect=lambda *given: calls.append(len(given[2]))))
+    monkeypatch.setattr(migrating, "_leave_to_a_person", AsyncMock(side_effect=lambda *given: given[-1]))
+    assert asyncio.run(migrating._fix(Mock(try_out=try_out), Mock(), Mock())) == "It failed 5 times."
+    assert calls == [5]
+
+
 def test_types_in_a_signature_may_change_and_nothing_else():
     old = cart(["add", "java.util.Vector"])
     assert not list(lost(old, cart(["add", "java.util.List"])))
     for new in [], cart(["add"]), cart(["put", "java.util.Vector"]), cart(["add", "java.util.Vector"], access=0):
         assert list(lost(old, new))
+    assert list(lost(cart(["hashCode"]), cart()))
+    [child] = cart()
+    child.parents = ["java.util.Vector", "java.io.Serializable"]
+    assert list(lost([child], cart())) == [("Cart.java", "shop.Cart as a java.io.Serializable")]
 
 
 @pytest.mark.parametrize(
@@ -108,6 +141,17 @@ def test_types_in_a_signature_may_change_and_nothing_else():
 def test_an_input_that_cannot_be_run_goes_back_to_the_tester(call, fault):
     with pytest.raises(ValidationError, match=f"Scenario 1, call 1: .*{fault}"):
         Scenarios.model_validate({"scenarios": [{"calls": [call]}]}, context=cart(["add", "int"]))
+
+
+def test_state_that_no_getter_shows_is_read_after_each_edge():
+    [one] = cart(["new", "int"], ["put", "int"], ["total"], ["getSize"], ["reset", "int"], ["count"])
+    one.members[0].gives = one.name
+    for member in one.members[1:4]:
+        member.static = False
+    made = [[(step.call, *step.args) for step in steps] for steps in Boundaries(one, [one], "").inputs()]
+    for start in [("new", -1)], [("new", 2), ("put", -1)]:
+        assert [("count",), ("total",)] in [sorted(each[len(start) :]) for each in made if each[: len(start)] == start]
+    assert [("reset", -1), ("count",)] in made
 
 
 def test_order_counts_only_where_the_old_code_promised_it_and_only_it_has_wildcards():
@@ -134,6 +178,11 @@ public class Odd {
     public static void refuse() { throw new IllegalStateException("a"); }
     public static Map keys() { Map m = new TreeMap(); m.put("a", 1); m.put("q", 2); m.put("B", 3); return m; }
     public static int sum() { int i = 0; while (i < 9) i++; return i; }
+    public static List places() { return Arrays.asList(Locale.UK); }
+    public static void wrap() { throw new Error("a", new ArithmeticException()); }
+    public static Object stream() { return new java.io.StringReader("a"); }
+    public static void save() throws Exception { new java.io.FileWriter("a").close(); }
+    public static void stamp(List into) { into.add(new Date()); }
     public static int halt() { return 1; }
     public static int last() { return 1; }
     public static void spin() { for (;;) { } }
@@ -151,6 +200,9 @@ CHANGES = {
     'valueOf("x")': 'valueOf("y")',  # only the JDK's own message changes
     'Exception("a")': 'Exception("b")',
     "new TreeMap()": "new HashMap()",
+    "Locale.UK": "Locale.US",
+    ", new ArithmeticException()": "",
+    'FileWriter("a")': 'FileWriter("b")',
     "i++;": "i--;",
     "halt() {": "halt() { Runtime.getRuntime().halt(0);",
 }
@@ -158,7 +210,7 @@ CHANGES = {
 
 @needs_java
 def test_each_way_of_differing_is_seen_and_what_cannot_be_compared_is_listed():
-    arguments = {"fill": [[]], "call": [{"stub": None}]}
+    arguments = {"fill": [[]], "stamp": [[]], "call": [{"stub": None}]}
     names = ["count", *re.findall(r"public static \w+ (\w+)\(", OLD)]
     inputs = [[Step(on="Odd", call=name, args=arguments.get(name, []), static=True)] for name in names]
     code, new = codebases.Codebase(None, 17, {"Odd.java": OLD}, {}), OLD
@@ -177,10 +229,13 @@ def test_each_way_of_differing_is_seen_and_what_cannot_be_compared_is_listed():
         "Odd.get(): thrown",
         "Odd.halt(): no answer",
         "Odd.keys(): result",
+        "Odd.places(): result",
         "Odd.print(): printed",
         "Odd.quit(): thrown",
         "Odd.refuse(): thrown",
+        "Odd.save(): files made",
         "Odd.sum(): no answer",
+        "Odd.wrap(): thrown",
     ]
     unproved = dict(baselines.unproved(old.classes, cases, baseline.stopped))
     assert unproved == {
@@ -189,5 +244,8 @@ def test_each_way_of_differing_is_seen_and_what_cannot_be_compared_is_listed():
         "Odd.deep()": "it needs too much memory",
         "Odd.spin()": "it does not finish",
         "Odd.identity()": "some of what it gives differs from one run of the old code to the next",
-        **{f"Odd.{name}()": "every input made it throw" for name in ("get", "parse", "quit", "refuse")},
+        "Odd.stamp(java.util.List)": "some of what it gives differs from one run of the old code to the next",
+        "Odd.stream()": "it gives an object that cannot be looked into",
+        "Odd.save()": "it writes files, whose contents are not compared",
+        **{f"Odd.{name}()": "every input made it throw" for name in ("get", "parse", "quit", "refuse", "wrap")},
     }

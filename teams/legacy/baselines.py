@@ -8,12 +8,13 @@ from pydantic import BaseModel
 
 from teams.legacy import outcomes
 from teams.legacy.inputs import Input, Step
-from teams.legacy.interfaces import Class
+from teams.legacy.interfaces import UNCOMPARED, Class
 from teams.legacy.running import Ran, Seen
 from teams.process.outputs import Output
 
 UNSTEADY = "it differs from one run of the old code to the next"
-CHANCE = "it depends on chance, threads or the time"  # as harness/Hooks.java words it
+# As the harness words them. An extreme argument does this to sound code, so the member's other calls still count.
+EXTREMES = "it does not finish", "it needs too much memory"
 
 
 class Observed(BaseModel):
@@ -62,8 +63,7 @@ def of(ran: Ran, inputs: Sequence[Input], classes: Sequence[Class], paths: Colle
         runs, case = ran.seen.get(position, [[]]), []
         for step, first, second in zip(steps, runs[0], runs[-1], strict=False):
             if reason := _reason(first, second):
-                if stopped.get(first["member"], "") not in (CHANCE, UNSTEADY):
-                    stopped[first["member"]] = reason
+                _note(stopped, first["member"], reason)
                 break
             member, _, types = first["member"].partition("(")
             step = step.model_copy(update={"types": list(filter(None, types[:-1].split(",")))})
@@ -84,11 +84,17 @@ def _reason(first: Seen, second: Seen) -> str:
     return "" if first["outcome"].keys() == second["outcome"].keys() else UNSTEADY
 
 
+def _note(stopped: dict[str, str], member: str, reason: str) -> None:
+    if member not in stopped or stopped[member] in EXTREMES:
+        stopped[member] = reason
+
+
 def joined(parts: Iterable[Baseline]) -> Baseline:
     whole = Baseline(cases=[], stopped={}, lines={}, unreached={})
     for part in parts:
         whole.cases += part.cases
-        whole.stopped |= part.stopped
+        for member, reason in part.stopped.items():
+            _note(whole.stopped, member, reason)
         whole.lines |= part.lines
         whole.unreached |= part.unreached
     return whole
@@ -99,14 +105,20 @@ def unproved(classes: Sequence[Class], cases: Sequence[Case], stopped: dict[str,
     seen = defaultdict(list)
     for call in (call for case in cases for call in case):
         seen[call.member].append(call.outcome)
-    for member in (member for each in classes for member in each.compared):
+    for member in (member for each in classes for member in each.runnable):
         calls = seen[member.id]
-        given = [outcome.get(aspect) for outcome in calls for aspect in ("result", "thrown", "printed")]
-        if stopped.get(member.id) in (CHANCE, UNSTEADY) or (not calls and member.id in stopped):
+        given = [outcome[aspect] for outcome in calls for aspect in outcome if aspect != "object afterwards"]
+        if member.name in UNCOMPARED:
+            yield member.id, "it is kept, and what it does is not compared"
+        elif member.id in stopped and not (calls and stopped[member.id] in EXTREMES):
             yield member.id, stopped[member.id]
         elif not calls:
             yield member.id, "no input calls it directly"
-        elif outcomes.varies(given):
+        elif outcomes.holds(given, outcomes.VARIES):
             yield member.id, "some of what it gives differs from one run of the old code to the next"
+        elif member.name != "new" and outcomes.holds([outcome.get("result") for outcome in calls], outcomes.OPAQUE):
+            yield member.id, "it gives an object that cannot be looked into"
+        elif any("files made" in outcome for outcome in calls):
+            yield member.id, "it writes files, whose contents are not compared"
         elif all("thrown" in outcome for outcome in calls):
             yield member.id, "every input made it throw"

@@ -7,9 +7,10 @@ from typing import Any
 
 from teams.legacy import parsing
 from teams.legacy.inputs import Input, Step
-from teams.legacy.interfaces import Class, Member, family
+from teams.legacy.interfaces import Class, Member, family, getters
 
 MOST_FOR_A_CLASS = 150
+MOST_READERS = 4  # that follow one call
 WALKS, WALK_LENGTH = 4, 12
 DEEPEST = 4  # of objects that are made in order to make others
 BITS = {"byte": 8, "short": 16, "int": 32, "integer": 32, "long": 64, "biginteger": 64}
@@ -46,7 +47,15 @@ class Boundaries:
         own = self._subject.compared
         inherited = [member for each in family(self._subject, self._classes)[1:] for member in each.compared]
         members = own + [member for member in inherited if not member.static]
-        turns = filter(None, chain.from_iterable(zip_longest(*map(self._edges, members))))
+        # Getters are read after every call anyway, and a static field is nearly always a constant.
+        read = getters(family(self._subject, self._classes))[self._subject.name]
+        readers = [
+            member
+            for member in members
+            if not (member.types or member.gives == "void" or member.name == "new")
+            and (not member.is_field if member.static else member.name + "()" * (not member.is_field) not in read)
+        ]
+        turns = filter(None, chain.from_iterable(zip_longest(*(self._edges(each, readers) for each in members))))
         methods = [member for member in members if not (member.static or member.is_field)]
         walks = [self._walk(methods) for _ in range(WALKS if methods else 0)]
         return [*islice(turns, max(MOST_FOR_A_CLASS, len(members))), *filter(None, walks)]
@@ -68,12 +77,18 @@ class Boundaries:
             found.append([*steps[:place], steps[place].model_copy(update={"args": args}), *steps[place + 1 :][:3]])
         return found
 
-    def _edges(self, member: Member) -> Iterator[Input]:
+    def _edges(self, member: Member, readers: list[Member]) -> Iterator[Input]:
+        """Readers follow each call, since an edge may show only in the state that it leaves."""
         edges = [{index: edge} for index, type in enumerate(member.types) for edge in self._values(type)[1:]]
         self._chance.shuffle(edges)
         for varied in ({}, *edges):
             steps: Input = []
-            if self._call(steps, self._subject, member, varied):
+            if made := self._call(steps, self._subject, member, varied):
+                on = steps[-1].on if not member.static else made if member.gives == self._subject.name else ""
+                able = [each for each in readers if each is not member and (on or each.static)]
+                if member.types or member.gives == "void" or member.static:
+                    for reader in self._chance.sample(able, min(MOST_READERS, len(able))):
+                        self._call(steps, self._subject, reader, {}, on)
                 yield steps
 
     def _walk(self, methods: list[Member]) -> Input:

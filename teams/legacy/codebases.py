@@ -4,6 +4,7 @@ import asyncio
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import count
 from typing import Any
 
 from agents.errors import Failure, Pause
@@ -16,17 +17,22 @@ from teams.checks.stacks import java
 from teams.process.outputs import Made, Saved
 
 TARGETS = range(8, 18)
-MOST_FILES = 200
-MOST_CHARACTERS = 2_000_000
-LONGEST_FILE = 80_000  # characters, since a reply must hold it whole
+MOST_FILES = 500
+MOST_CHARACTERS = 5_000_000
+LONGEST_FILE = 300_000  # characters, since a prompt must hold it twice, old and new
 POM = "pom.xml"
 RESOURCES = "src/main/resources"
 
 _version = re.compile(r"(?i)(?:java|jdk)[ -]*(?:se *)?(?:1\.)?(\d+)(?: *(?:to|->|→|到) *(?:1\.)?(\d+))?")
 _language = re.compile(r"(?i)\b(?:to|into) (kotlin|scala|groovy|python|golang|rust|c#|c\+\+|\w+script)")
 _test = re.compile(r"(?!(.*/)?src/main/)(.*/)?tests?/")
+_declaration = re.compile(r"(.*/)?(package|module)-info\.java")
 _library = re.compile(r"(.*/)?libs?/.*\.jar")
-_encoding = re.compile(rb"(<(?:project\.build\.sourceEncoding|encoding)>)\s*([\w-]+)\s*(?=<)")
+# Other plugins have an <encoding> too, for files that are not converted.
+_encoding = re.compile(
+    rb"(?s)(<project\.build\.sourceEncoding>|>maven-compiler-plugin<(?:(?!</plugin>).){0,2000}?<encoding>)"
+    rb"\s*([\w-]+)\s*(?=<)"
+)
 _level = re.compile(rb"(<(?:(?:maven\.compiler\.)?(?:source|target|release)|java\.version)>)\s*[\d.]+\s*(?=<)")
 _package = re.compile(r"(?m)^\s*package\s+([\w.]+)\s*;")
 
@@ -62,6 +68,13 @@ class Codebase:
             or _library.fullmatch(path)
             or (path.startswith(folders) and not path.endswith((".java", ".class", ".jar", ".war", ".zip")))
         }
+
+    @property
+    def reports(self) -> str:
+        """A folder for the reports that the upload does not have, as it would if it were an earlier package."""
+        taken = {path.partition("/")[0].lower() for path in (*self.sources, *self.others)}
+        names = (f"migration-{number}" if number > 1 else "migration" for number in count(1))
+        return next(name for name in names if name not in taken)
 
     def retargeted(self) -> dict[str, bytes]:
         """The other files, with the versions and the encoding in pom.xml brought into line with the new code."""
@@ -116,8 +129,9 @@ def split(packed: bytes, context: Mapping[str, Any]) -> tuple[dict[str, str], di
     files = trees.unpack(packed)
     declared = _encoding.search(files.get(POM, b""))
     encoding = str(context.get("encoding") or (declared[2].decode() if declared else "UTF-8"))
-    texts = {path: _decoded(path, data, encoding) for path, data in files.items() if java.is_source(path)}
-    sources = {path: text for path, text in texts.items() if not _test.match(path)}
+    written = (path for path in files if java.is_source(path) or _declaration.fullmatch(path))
+    texts = {path: _decoded(path, files[path], encoding) for path in written}
+    sources = {path: text for path, text in texts.items() if java.is_source(path) and not _test.match(path)}
     if not sources:
         raise Failure("The project's source has no Java outside its tests, and this team migrates only Java.")
     size = sum(map(len, sources.values()))

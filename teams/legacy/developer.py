@@ -1,7 +1,7 @@
 """The developer's tasks. It can write only its unit's files, and sees only a few of the inputs."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Collection, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from functools import partial
 from pathlib import PurePosixPath
 from typing import Any
@@ -9,13 +9,14 @@ from typing import Any
 from teams.legacy import briefs, parsing, plans
 from teams.legacy.jobs import Code, Job, Tried
 from teams.legacy.plans import Unit
-from teams.process import fences
+from teams.process import edits, fences
 from teams.process.outputs import Made
 from teams.process.rules import Phase
 from teams.process.team import COORDINATOR
 from teams.process.work import Unusable, Work
 
 CHARACTERS_A_REPLY = 20_000  # of old code. More would risk a reply that is cut off
+LONGEST_REWRITTEN = 40_000  # a longer file is edited
 LEGACY = "Legacy"
 
 
@@ -26,7 +27,7 @@ async def migrate(job: Job, unit: Unit, objection: str) -> Made[Code]:
             if not (due := [path for path in portion if path not in files]):  # an earlier reply brought them along
                 continue
             prompt = await _prompt(job, unit, "migrate", files, due, objection=objection)
-            files = await work.write(f"from-{len(files) + 1}", prompt, files, partial(_apply, unit.files, due))
+            files = await work.write(f"from-{len(files) + 1}", prompt, files, partial(_apply, job.old_files(unit), due))
         return files
 
     return await _make(job, unit, body, f"Migrate {unit.name}", "development")
@@ -38,7 +39,7 @@ async def mend(job: Job, unit: Unit, last: Tried, title: str, objection: str = "
     async def body(work: Work) -> dict[str, str]:
         blamed = [path for cluster in found.clusters for path in cluster.files] or unit.files
         prompt = await _prompt(job, unit, "mend", code.value.files, blamed, problems=objection or found.markdown())
-        return await work.write("mend", prompt, code.value.files, partial(_apply, unit.files, ()))
+        return await work.write("mend", prompt, code.value.files, partial(_apply, job.old_files(unit), ()))
 
     return await _make(job, unit, body, title, "fixing", feedback=[code, last.comparison], revises=code)
 
@@ -46,16 +47,18 @@ async def mend(job: Job, unit: Unit, last: Tried, title: str, objection: str = "
 async def adapt(job: Job, unit: Unit) -> Made[Code] | None:
     """The old classes under other names, and the developer's adapters under theirs. None if it can have none."""
     old = job.old_files(unit)
-    wrapped = [path for path, text in old.items() if parsing.wrappable(path, text)]
-    if not wrapped or sum(map(len, old.values())) > briefs.SHOWN:
+    wrapped = {path: text for path, text in old.items() if parsing.wrappable(path, text)}
+    moved = {path: str(PurePosixPath(path).with_name(LEGACY + PurePosixPath(path).name)) for path in wrapped}
+    taken = any(path in job.old.sources or path in job.old.others for path in moved.values())
+    if taken or not wrapped or sum(map(len, old.values())) > briefs.SHOWN:
         return None
 
     async def body(work: Work) -> dict[str, str]:
         names, kept = {PurePosixPath(path).stem for path in wrapped}, dict(old)
-        for place in map(PurePosixPath, wrapped):
-            kept[str(place.with_name(LEGACY + place.name))] = parsing.prefixed(kept.pop(str(place)), names, LEGACY)
-        prompt = await _prompt(job, unit, "adapt", kept, wrapped)
-        return await work.write("adapt", prompt, kept, partial(_apply, wrapped, wrapped))
+        for path, place in moved.items():
+            kept[place] = parsing.prefixed(kept.pop(path), names, LEGACY)
+        prompt = await _prompt(job, unit, "adapt", kept, list(wrapped))
+        return await work.write("adapt", prompt, kept, partial(_apply, wrapped, list(wrapped)))
 
     return await _make(job, unit, body, f"Put the old {unit.name} behind an adapter", "fixing")
 
@@ -101,16 +104,20 @@ async def _prompt(job: Job, unit: Unit, name: str, files: dict[str, str], due: S
             old=briefs.listing(job.old_files(unit), due),
             new=briefs.listing(files, due),
             due=due,
+            long=[path for path in unit.files if path in due and len(job.old.sources[path]) > LONGEST_REWRITTEN],
             **values,
         )
 
     return await asyncio.to_thread(render, await job.rules.read())
 
 
-def _apply(allowed: Collection[str], due: Sequence[str], files: dict[str, str], reply: fences.Reply) -> dict[str, str]:
-    given = reply.files(default=next(iter(allowed)) if len(allowed) == 1 else "")
-    if astray := [path for path in given if path not in allowed]:
-        raise Unusable(f"Refused {astray[0]}: you may write only {', '.join(allowed)}. Make a helper a nested class.")
+def _apply(old: Mapping[str, str], due: Sequence[str], files: dict[str, str], reply: fences.Reply) -> dict[str, str]:
+    """`old` has the files that may be written. An edit changes the newest text of one."""
+    given: dict[str, str] = {}
+    for path, block in reply.named(default=next(iter(old)) if len(old) == 1 else ""):
+        if path not in old:
+            raise Unusable(f"Refused {path}: you may write only {', '.join(old)}. Make a helper a nested class.")
+        given[path] = edits.apply(path, {**old, **files, **given}[path], block) if edits.are_in(block) else block
     if absent := [path for path in due if path not in given]:
         raise Unusable(f"The reply lacks {', '.join(absent)}. Send all of {', '.join(due)}.")
     if not given:

@@ -7,8 +7,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 PUBLIC = 2
-# Only their contracts matter, and not what they give.
-UNCOMPARED = ("hashCode", "finalize", "serialVersionUID")
+UNCOMPARED = ("hashCode", "finalize", "serialVersionUID")  # only their contracts matter, and not what they give
 _getter = re.compile(r"(get|is)[A-Z].*|toString|size")
 
 
@@ -34,13 +33,13 @@ class Class(BaseModel):
     members: list[Member]
 
     @property
+    def runnable(self) -> list[Member]:
+        return [each for each in self.members if not each.abstract and (each.name != "new" or self.form == "class")]
+
+    @property
     def compared(self) -> list[Member]:
         """The members that an input can call."""
-        return [
-            member
-            for member in self.members
-            if member.name not in UNCOMPARED and not member.abstract and (member.name != "new" or self.form == "class")
-        ]
+        return [member for member in self.runnable if member.name not in UNCOMPARED]
 
 
 def short(name: str) -> str:
@@ -76,10 +75,13 @@ def lost(old: Sequence[Class], new: Sequence[Class]) -> Iterator[tuple[str, str]
         if one.name not in by_name:
             yield one.file, one.name
             continue
+        for parent in one.parents:  # java.util's collections may stand in for each other
+            if parent not in by_name[one.name].parents and not parent.startswith("java.util."):
+                yield one.file, f"{one.name} as a {parent}"
         kept = [member for each in family(by_name[one.name], new) for member in each.members]
         for member in one.members:
             shape = member.name, len(member.types), member.static
-            if member.name not in UNCOMPARED and not any(
+            if not any(
                 (each.name, len(each.types), each.static) == shape and each.access >= member.access for each in kept
             ):
                 yield one.file, member.id

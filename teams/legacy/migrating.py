@@ -57,8 +57,8 @@ async def _fix(job: Job, unit: Unit, code: Made[Code]) -> Result:
         if fruitless == FRUITLESS_FIXES:
             if refusal := await _ask_for_rules(job, unit, tries):
                 return await _leave_to_a_person(job, unit, last, f"Its blocker report got no rules. {refusal}")
-            fruitless = 0  # the rules get a try, even if it is the sixth
-        elif len(tries) >= FAILURES:
+            fruitless = 0
+        if len(tries) == FAILURES:
             return await _leave_to_a_person(job, unit, last, f"It failed {len(tries)} times.")
         code = await developer.mend(job, unit, last, f"Fix {unit.name}, round {len(tries)}")
         # What has failed is not run again, since it could pass only by luck.
@@ -72,10 +72,16 @@ async def _fix(job: Job, unit: Unit, code: Made[Code]) -> Result:
 async def _ask_for_rules(job: Job, unit: Unit, tries: list[Tried]) -> str:
     """Gives the refusal, if there is one."""
     team, last = job.team.branch(unit.name), tries[-1]
+    advice = "Give the developer rules, or reject to leave this unit for manual work. The other units go on either way."
+    if len(tries) == FAILURES:
+        advice = (
+            f"It has failed {FAILURES} times, and is left for manual work. Rules serve the other units, and this one "
+            "if you ask for it to be reworked at the last gate."
+        )
     content = {
         "points": [
             f"{FRUITLESS_FIXES} fixes in a row have not lowered the errors of {unit.name}.",
-            "Give the developer rules, or reject to leave this unit for manual work. The other units go on either way.",
+            advice,
         ],
         "blocker_report": last.comparison.value.markdown(),
         "tries": [f"{each.code.version.name}: {each.comparison.value.summary()}" for each in tries],

@@ -4,6 +4,7 @@ import json
 from typing import Any
 
 ANY, VARIES = "<any>", "<varies>"  # wildcards, but only in what the old code did
+OPAQUE = {"type": "object"}  # of which nothing can be seen, such as a stream or a comparator
 
 
 def steady(first: Any, second: Any) -> Any:
@@ -17,10 +18,9 @@ def steady(first: Any, second: Any) -> Any:
     return first if first == second else VARIES
 
 
-def varies(tree: Any) -> bool:
-    if isinstance(tree, dict | list):
-        return any(map(varies, tree.values() if isinstance(tree, dict) else tree))
-    return tree == VARIES
+def holds(tree: Any, part: Any) -> bool:
+    inside = tree.values() if isinstance(tree, dict) else tree if isinstance(tree, list) else ()
+    return tree == part or any(holds(each, part) for each in inside)
 
 
 def same(old: Any, new: Any) -> bool:

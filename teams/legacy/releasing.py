@@ -2,6 +2,7 @@
 
 import asyncio
 from collections import Counter
+from pathlib import PurePosixPath
 from typing import Any, Self
 
 from pydantic import Field, PrivateAttr, ValidationInfo, model_validator
@@ -9,6 +10,7 @@ from pydantic import Field, PrivateAttr, ValidationInfo, model_validator
 from agents.runtime import Decision, Question
 from artifacts.contents import Content
 from artifacts.models import PACKAGE
+from teams.checks.stacks import java
 from teams.legacy import baselines, briefs, interfaces, parsing, plans
 from teams.legacy.comparisons import Comparison
 from teams.legacy.jobs import Job, Result
@@ -16,7 +18,6 @@ from teams.process import documents, patches, waivers
 from teams.process.outputs import Form, Made, Output
 from teams.process.work import Work
 
-FOLDER = "migration"  # of the package, for the reports and for the old code that was left out
 LONGEST_DIFF = 100_000
 
 
@@ -83,11 +84,11 @@ async def report(job: Job, whole: Made[Comparison]) -> Made[Report]:
         classes = inventory.classes_in(proved)
         members = baselines.unproved(classes, baseline.cases_for(proved, proved), baseline.stopped)
         unproved = [(interfaces.short(name), documents.cell(reason)) for name, reason in members]
-        loaded, files = {each.file for each in inventory.classes}, job.files(job.units)
+        loaded, files = {(each.file, each.name.rpartition(".")[2]) for each in inventory.classes}, job.files(job.units)
         for file in inventory.files:
             if file.path in files and file.path not in proved:
                 unproved.append((file.path, "its old code does otherwise with the migrated units under it"))
-            elif file.path in proved and file.classes and file.path not in loaded:
+            elif file.path in proved and any((file.path, name) not in loaded for name in file.classes):
                 why = inventory.unrunnable.get(file.path, "it needs a class that is not here")
                 unproved.append((file.path, f"the old code cannot be run: {why}"))
         left = sum((Counter(parsing.idioms(text)) for text in files.values()), Counter())
@@ -105,7 +106,9 @@ async def report(job: Job, whole: Made[Comparison]) -> Made[Report]:
             results=[job.results[unit.name] for unit in job.units],
             unreached={path: list(map(str, baseline.unreached[path])) for path in lines if baseline.unreached[path]},
             idioms=[(name, count, left[name]) for name, count in inventory.idioms.items()],
-            folder=FOLDER,
+            tests=Counter(
+                str(PurePosixPath(path).parent) for path in job.old.others if java.is_source(path)
+            ).most_common(),
             **facts,
         )
         headline = documents.render("migration/headline", **facts).strip()
@@ -150,14 +153,15 @@ async def package(job: Job, report: Made[Report], decision: Decision) -> str:
     approval = documents.render("migration/approval", by=decision.by, waived=waived)
 
     async def body(work: Work) -> Package:
+        folder = job.old.reports
         texts = job.files(job.units) | {
-            f"{FOLDER}/report.md": f"{report.value.text}\n{approval}",
-            f"{FOLDER}/plan.md": job.plan.value.markdown(),
-            f"{FOLDER}/old-architecture.md": job.analysis.text,
+            f"{folder}/report.md": f"{report.value.text}\n{approval}",
+            f"{folder}/plan.md": job.plan.value.markdown(),
+            f"{folder}/old-architecture.md": job.analysis.text,
         }
         for result in manual(job):
             if not result.kept:
-                texts |= {f"{FOLDER}/left-out/{path}.txt": text for path, text in job.old_files(result.unit).items()}
+                texts |= {f"{folder}/left-out/{path}.txt": text for path, text in job.old_files(result.unit).items()}
         files = job.old.retargeted() | {path: text.encode() for path, text in texts.items()}
         made = Package(count=len(files))
         made._files = files

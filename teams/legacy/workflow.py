@@ -57,7 +57,7 @@ async def migrate(team: Team) -> str:
     async def left(attempt: Attempt) -> str:
         """Stored, since a replay of a process that has ended does not come here."""
         units = ", ".join(f"{result.unit.name} ({result.state})" for result in releasing.manual(job))
-        return units and f"These units need manual work: {units}."
+        return units and f"These units need manual work: {units}. Mend the code or the rules, and start a new run."
 
     await team.run.step(LEFT, left)
     return await releasing.package(job, report, decision)

@@ -47,6 +47,9 @@ public final class Harness {
         lines = old && !inputs.isEmpty() ? new Lines(build) : null;
         var program = new Program(build, lines, old);
         answers.send("classes", Interfaces.of(build, program.load()));
+        if (lines != null) {
+            answers.send("lines", lines.byFile());  // so that they count as not run if this process is cut short
+        }
         var watch = new Thread(this::watch);
         watch.setDaemon(true);
         watch.start();

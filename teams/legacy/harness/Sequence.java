@@ -16,11 +16,14 @@ import java.nio.charset.StandardCharsets;
 import java.nio.file.Files;
 import java.util.ArrayList;
 import java.util.HashMap;
+import java.util.HashSet;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.Set;
 import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.function.Consumer;
+import java.util.stream.Stream;
 
 /** One input: calls made in turn, each of which can use what those before it gave. */
 final class Sequence {
@@ -34,6 +37,7 @@ final class Sequence {
     private final Views views;
     private final List<String> hung;
     private final Map<String, Object> named = new HashMap<>();
+    private final Set<String> files = new HashSet<>();
     private final List<Object> callbacks = new CopyOnWriteArrayList<>();
     private final ByteArrayOutputStream printed = new ByteArrayOutputStream();
 
@@ -113,6 +117,10 @@ final class Sequence {
         if (printed.size() > 0) {
             outcome.put("printed", views.of(printed.toString(StandardCharsets.UTF_8)));
             printed.reset();
+        }
+        var written = Stream.of(new File(".").list()).filter(files::add).sorted().toList();
+        if (!written.isEmpty()) {
+            outcome.put("files made", views.of(written));
         }
         return outcome;
     }

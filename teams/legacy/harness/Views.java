@@ -37,6 +37,7 @@ final class Views {
     private static final int DEPTH = 3, MOST_VALUES = 2000, LONGEST_TEXT = 400;
     private static final Pattern UNORDERED = Pattern.compile("java\\.util\\.(concurrent\\.Concurrent)?"
             + "(Hash|WeakHash|IdentityHash|Properties|Collections\\$SynchronizedSet).*");
+    private static final Pattern ADDRESS = Pattern.compile("[\\w$]\\.[\\w$/]+@\\p{XDigit}+\\b");
     /** A wildcard in what the old code did. Text is always quoted, so none can be taken for it. */
     private static final String ANY = "<any>", VARIES = "<varies>";
 
@@ -78,6 +79,7 @@ final class Views {
         var view = new LinkedHashMap<String, Object>(Program.owns(thrown.getClass()) ? object(thrown, 1) : Map.of());
         view.put("type", thrown instanceof Hooks.Exit ? "System.exit" : thrown.getClass().getName());
         view.put("message", own || !old ? view(thrown.getMessage(), 0, false) : ANY);
+        view.put("cause", own || !old ? thrown.getCause() == null ? "null" : thrown.getCause().getClass().getName() : ANY);
         return view;
     }
 
@@ -129,13 +131,13 @@ final class Views {
         if (Program.owns(value.getClass())) {
             return object(value, depth);
         }
-        return value.getClass().isHidden() || !drain ? Map.of("type", "object") : other(value);
+        return other(value);
     }
 
     /** An object of the JDK or a library. Its text is used only where its class has written one. */
     private Object other(Object value) {
         String text = String.valueOf(value);
-        boolean tellsNothing = text.endsWith("@" + Integer.toHexString(value.hashCode()));
+        boolean tellsNothing = value instanceof Thread || ADDRESS.matcher(text).find();
         return tellsNothing ? Map.of("type", "object") : shortened(text);
     }
 
