@@ -101,7 +101,8 @@ PRICE = "public static int of(int age) { return 5 * Rate.of(age); }"
 OLD = {
     "Rate": RATE,
     "Price": PRICE,
-    "Codec": "public static String of(byte[] data) { return new sun.misc.BASE64Encoder().encode(data); }",
+    "Codec": "public static String of(byte[] data) { return new sun.misc.BASE64Encoder().encode(data); }"
+    + " " * 40_000,
     "FullError": "public static int code() { return 1; }",
     "Mail": "public static String of() { return Codec.of(new byte[0]); }",
 }
@@ -110,6 +111,9 @@ OLD = {
 @pytest.mark.timeout(600)
 def test_what_cannot_be_migrated_is_left_for_a_person_and_holds_up_nothing_else(api, model):
     line = java("Price", PRICE).splitlines()[-1]
+    edit = (
+        f"```\n<<<<<<< OLD\n{line}\n=======\n{line.replace('5 * Rate.of(age)', 'Rate.of(age) * 5')}\n>>>>>>> NEW\n```"
+    )
     replies = {
         "Describe the old architecture.": json.dumps({"overview": "Prices.", "parts": [], "risks": []}),
         "Plan the migration.": json.dumps({"conventions": "Keep it simple.", "units": []}),
@@ -117,8 +121,7 @@ def test_what_cannot_be_migrated_is_left_for_a_person_and_holds_up_nothing_else(
         "Write adapters for rate.": sent("Rate", "public static int of(int age) { return LegacyRate.of(age); }"),
         "Migrate price.": sent("Rate", RATE),
         AGAIN: sent("Price", PRICE),
-        "Mend price.": f"```\n<<<<<<< OLD\n{line}\n=======\n{line.replace('5 * Rate.of(age)', 'Rate.of(age) * 5')}\n"
-        ">>>>>>> NEW\n```",
+        "Mend price.": edit,
     }
     for unit in "rate", "price", "full-error":
         replies[f"Choose inputs for {unit}."] = json.dumps({"scenarios": []})
@@ -159,6 +162,7 @@ def test_what_cannot_be_migrated_is_left_for_a_person_and_holds_up_nothing_else(
     )
     assert [len(model.asked(f"Mend {unit}.")) for unit in ("rate", "codec", "price")] == [4, 3, 1]
     assert "you may write only src/app/Price.java" in model.asked(AGAIN)[0].prompt
+    assert "so edit them: src/app/Codec.java." in model.asked("Migrate codec.")[0].prompt
     package = migration.package()
     assert {path: text for path, text in package.items() if path.startswith("src/")} == {
         "src/app/FullError.java": java("FullError", OLD["FullError"]),

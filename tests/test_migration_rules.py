@@ -10,7 +10,18 @@ from pydantic import ValidationError
 
 from agents.errors import Failure
 from artifacts import trees
-from teams.legacy import baselines, briefs, codebases, comparisons, migrating, outcomes, parsing, plans, running
+from teams.legacy import (
+    baselines,
+    briefs,
+    codebases,
+    comparisons,
+    developer,
+    migrating,
+    outcomes,
+    parsing,
+    plans,
+    running,
+)
 from teams.legacy.boundaries import Boundaries
 from teams.legacy.inputs import Scenarios, Step
 from teams.legacy.interfaces import Class, Member, lost
@@ -110,11 +121,17 @@ def test_a_unit_fails_five_times_at_most_though_rules_come_at_the_fifth(monkeypa
         value = comparisons.Comparison(compile_errors=next(counts), differences=0, inputs=0, calls=0, clusters=[])
         return SimpleNamespace(code=code, comparison=SimpleNamespace(value=value))
 
-    monkeypatch.setattr(migrating.developer, "mend", AsyncMock(side_effect=lambda *_: Mock()))
+    monkeypatch.setattr(developer, "mend", AsyncMock(side_effect=lambda *_: Mock()))
     monkeypatch.setattr(migrating, "_ask_for_rules", AsyncMock(side_effect=lambda *given: calls.append(len(given[2]))))
     monkeypatch.setattr(migrating, "_leave_to_a_person", AsyncMock(side_effect=lambda *given: given[-1]))
     assert asyncio.run(migrating._fix(Mock(try_out=try_out), Mock(), Mock())) == "It failed 5 times."
     assert calls == [5]
+
+
+def test_an_adapter_takes_no_name_that_the_project_has():
+    sources = {"Rate.java": "class Rate {}", "LegacyRate.java": "class LegacyRate {}"}
+    job = Mock(old=codebases.Codebase(None, 17, sources, {}), old_files=lambda unit: {"Rate.java": "class Rate {}"})
+    assert asyncio.run(developer.adapt(job, Mock())) is None
 
 
 def test_types_in_a_signature_may_change_and_nothing_else():
@@ -245,7 +262,7 @@ def test_each_way_of_differing_is_seen_and_what_cannot_be_compared_is_listed():
         "Odd.spin()": "it does not finish",
         "Odd.identity()": "some of what it gives differs from one run of the old code to the next",
         "Odd.stamp(java.util.List)": "some of what it gives differs from one run of the old code to the next",
-        "Odd.stream()": "it gives an object that cannot be looked into",
+        "Odd.stream()": "it gives an object that shows nothing, and no input calls that",
         "Odd.save()": "it writes files, whose contents are not compared",
         **{f"Odd.{name}()": "every input made it throw" for name in ("get", "parse", "quit", "refuse", "wrap")},
     }

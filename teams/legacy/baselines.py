@@ -102,9 +102,12 @@ def joined(parts: Iterable[Baseline]) -> Baseline:
 
 def unproved(classes: Sequence[Class], cases: Sequence[Case], stopped: dict[str, str]) -> Iterator[tuple[str, str]]:
     """The members about which these cases say too little, and why."""
-    seen = defaultdict(list)
-    for call in (call for case in cases for call in case):
-        seen[call.member].append(call.outcome)
+    seen, followed = defaultdict(list), set()
+    for case in cases:
+        receivers = {call.step.on for call in case if not call.step.static}
+        followed |= {call.member for call in case if call.step.name in receivers}
+        for call in case:
+            seen[call.member].append(call.outcome)
     for member in (member for each in classes for member in each.runnable):
         calls = seen[member.id]
         given = [outcome[aspect] for outcome in calls for aspect in outcome if aspect != "object afterwards"]
@@ -116,8 +119,8 @@ def unproved(classes: Sequence[Class], cases: Sequence[Case], stopped: dict[str,
             yield member.id, "no input calls it directly"
         elif outcomes.holds(given, outcomes.VARIES):
             yield member.id, "some of what it gives differs from one run of the old code to the next"
-        elif member.name != "new" and outcomes.holds([outcome.get("result") for outcome in calls], outcomes.OPAQUE):
-            yield member.id, "it gives an object that cannot be looked into"
+        elif member.id not in followed and outcomes.holds([each.get("result") for each in calls], outcomes.OPAQUE):
+            yield member.id, "it gives an object that shows nothing, and no input calls that"
         elif any("files made" in outcome for outcome in calls):
             yield member.id, "it writes files, whose contents are not compared"
         elif all("thrown" in outcome for outcome in calls):

@@ -104,7 +104,9 @@ async def _prompt(job: Job, unit: Unit, name: str, files: dict[str, str], due: S
             old=briefs.listing(job.old_files(unit), due),
             new=briefs.listing(files, due),
             due=due,
-            long=[path for path in unit.files if path in due and len(job.old.sources[path]) > LONGEST_REWRITTEN],
+            long=[
+                path for path in unit.files if path in {*due, *files} and len(job.old.sources[path]) > LONGEST_REWRITTEN
+            ],
             **values,
         )
 
