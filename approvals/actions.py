@@ -10,6 +10,7 @@ import jsonschema
 import orjson
 from django.db import transaction
 from django.utils import timezone
+from django.utils.translation import gettext as _
 from referencing import Registry
 
 from agents.runtime import Question
@@ -54,12 +55,12 @@ def vote(caller: Caller, approval: Approval, ballot: Ballot) -> None:
     if approval.status != Status.PENDING:
         raise Conflict(what_happened(approval))
     if ballot.digest not in (None, approval.digest):
-        raise Conflict("This request has been edited since you read it. Read it again.")
+        raise Conflict(_("This request has been edited since you read it. Read it again."))
     if approves:
         _take_answer(caller, approval, ballot)
     agreed = policies.agreed(approval, policy)
     if approves and caller.user_id in agreed and len(agreed) < policy.quorum:
-        raise Conflict("You have approved this already. It needs someone else too.")
+        raise Conflict(_("You have approved this already. It needs someone else too."))
     comment = ballot.comment or ""
     cast = Vote.objects.create(
         approval=approval,
@@ -93,10 +94,10 @@ def _take_answer(caller: Caller, approval: Approval, ballot: Ballot) -> None:
         raise Conflict("Someone has edited this request. Read it again, and send its `digest` with your decision.")
     if approval.schema is None:
         if answer is not None:
-            raise Invalid.field("answer", "This request takes no answer and allows no edits.")
+            raise Invalid.field("answer", _("This request takes no answer and allows no edits."))
         return
     if answer is None:
-        raise Invalid.field("answer", "This request needs an answer.")
+        raise Invalid.field("answer", _("This request needs an answer."))
     if answer == approval.answer:
         return
     # An empty registry: a schema's $ref must never make the server fetch anything.
@@ -136,9 +137,15 @@ def time_out(approval: Approval) -> None:
 def what_happened(approval: Approval) -> str:
     when = f"{approval.decided_at:%Y-%m-%d %H:%M:%S} UTC"
     if approval.status == Status.EXPIRED:
-        since = "Resuming its run asks again." if approval.in_force else "Its run has been resumed or has ended since."
-        return f"This request expired at {when}. {since}"
-    return f"This request was {approval.status} by {approval.decided_by} at {when}."
+        if approval.in_force:
+            return _("This request expired at %(when)s. Resuming its run asks again.") % {"when": when}
+        return _("This request expired at %(when)s. Its run has been resumed or has ended since.") % {"when": when}
+    sentences: dict[str, str] = {
+        Status.APPROVED: _("This request was approved by %(name)s at %(when)s."),
+        Status.REJECTED: _("This request was rejected by %(name)s at %(when)s."),
+        Status.CANCELLED: _("This request was cancelled by %(name)s at %(when)s."),
+    }
+    return sentences[approval.status] % {"name": approval.decided_by, "when": when}
 
 
 def _record(caller: Caller, what: str, approval: Approval, **details: Any) -> None:

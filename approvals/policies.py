@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from functools import cache
 
 from django.db.models import QuerySet
+from django.utils.translation import gettext as _
 
 from approvals.models import Approval, Policy, Vote
 from tenants.access import RANK, SHARED_ACCOUNT, Caller
@@ -54,8 +55,8 @@ def check_voter(caller: Caller, approval: Approval, policy: Policy, approves: bo
     if caller.user_id is None or caller.name.startswith(SHARED_ACCOUNT):
         # Nobody in particular, so it could be one of the others a second time.
         if policy.named_only or (approves and (policy.quorum > 1 or not policy.starter_may_approve)):
-            raise Forbidden("The policy needs to know who decides. Sign in to the console, or use your own key.")
+            raise Forbidden(_("The policy needs to know who decides. Sign in to the console, or use your own key."))
     elif policy.named_only and not deciders(policy).filter(user_id=caller.user_id).exists():
-        raise Forbidden("The policy for this kind of gate names who may decide, and you are not among them.")
+        raise Forbidden(_("The policy for this kind of gate names who may decide, and you are not among them."))
     elif approves and not policy.starter_may_approve and caller.user_id == approval.starter_id:
-        raise Forbidden("You started this run, so the policy needs someone else to approve it.")
+        raise Forbidden(_("You started this run, so the policy needs someone else to approve it."))

@@ -15,6 +15,8 @@ from functools import partial
 from pathlib import PurePosixPath
 from typing import Any
 
+from django.utils.translation import gettext as _
+
 from artifacts import trees
 from tenants.errors import Invalid, TooLarge
 
@@ -42,9 +44,11 @@ def read(data: bytes) -> dict[str, bytes]:
         files = _files(_zip(data) if data.startswith(b"PK") else _tar(data))
     except DAMAGE as error:
         cause = str(error).partition("\n")[0][:200]
-        raise _refusal(f"This is not a whole zip or tar file (plain, gzip, bzip2 or xz): {cause}.") from None
+        raise _refusal(
+            _("This is not a whole zip or tar file (plain, gzip, bzip2 or xz): %(cause)s.") % {"cause": cause}
+        ) from None
     if not files:
-        raise _refusal("The archive holds no files of a project.")
+        raise _refusal(_("The archive holds no files of a project."))
     return files
 
 
@@ -53,7 +57,7 @@ def _refusal(message: str) -> Invalid:
 
 
 def _too_large() -> TooLarge:
-    return TooLarge(f"The archive unpacks to more than the limit of {MOST_BYTES >> 20} MB.")
+    return TooLarge(_("The archive unpacks to more than the limit of %(size)d MB.") % {"size": MOST_BYTES >> 20})
 
 
 def _files(entries: Iterator[Entry]) -> dict[str, bytes]:

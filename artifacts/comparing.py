@@ -4,6 +4,7 @@ import difflib
 from typing import Literal
 
 import pydantic
+from django.utils.translation import gettext as _
 
 from artifacts.contents import Format
 from artifacts.models import Version
@@ -33,7 +34,7 @@ def changes(old: Version, new: Version) -> list[Change]:
     if old.format == new.format == Format.TREE:
         before, after = old.read_files(), new.read_files()
     elif Format.TREE in (old.format, new.format):
-        raise Invalid.field("other", "A tree of files can be compared only with another tree.")
+        raise Invalid.field("other", _("A tree of files can be compared only with another tree."))
     else:
         before, after = {new.kind: old.read()}, {new.kind: new.read()}
     found, room = [], MOST_LINES

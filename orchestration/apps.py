@@ -1,10 +1,12 @@
 from importlib import import_module
 
 from django.apps import AppConfig
+from django.utils.translation import gettext_lazy as _
 
 
 class OrchestrationConfig(AppConfig):
     name = "orchestration"
+    verbose_name = _("Orchestration")
 
     def ready(self) -> None:
         import_module("tenants.sites")  # before Unfold, whose import loads template tags that need it

@@ -136,7 +136,7 @@ class PlatformGrantForm(GrantForm):
 class PlatformGrantAdmin(ShowsUse, GrantAdmin):
     form = PlatformGrantForm
     only = {"kind": Kind.PLATFORM}
-    list_display = ["tenant", "used"]
+    list_display = ["granted_to", "used"]
     search_fields = ["tenant__slug", "tenant__name"]
     about = _(
         "The tenant may use the platform's provider, up to these limits in each calendar month. Empty is no limit."

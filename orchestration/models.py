@@ -1,6 +1,7 @@
 from django.conf import settings
 from django.db import models
 from django.db.models import Q
+from django.utils.translation import gettext_lazy as _
 
 from agents.models import NAME, Roster
 from artifacts.models import Project
@@ -9,14 +10,14 @@ from tenants.models import Owned, Scoped, Tenant
 
 
 class Status(models.TextChoices):
-    QUEUED = "queued"
-    RUNNING = "running"
-    WAITING = "waiting"
-    PAUSED = "paused"
-    SUCCEEDED = "succeeded"
-    PARTIAL = "partial"
-    FAILED = "failed"
-    CANCELLED = "cancelled"
+    QUEUED = "queued", _("Queued")
+    RUNNING = "running", _("Running")
+    WAITING = "waiting", _("Waiting")
+    PAUSED = "paused", _("Paused")
+    SUCCEEDED = "succeeded", _("Succeeded")
+    PARTIAL = "partial", _("Partial")
+    FAILED = "failed", _("Failed")
+    CANCELLED = "cancelled", _("Cancelled")
 
 
 class TaskStatus(models.TextChoices):
@@ -60,10 +61,12 @@ class Shift(models.Model):
 
 
 class Run(Owned):
-    status = models.CharField(max_length=10, choices=Status, default=Status.QUEUED)
-    workflow = models.CharField(max_length=64)
-    route = models.CharField(max_length=100, blank=True, help_text="The routing rule that chose the workflow.")
-    preset = models.CharField(max_length=64, blank=True)
+    status = models.CharField(_("status"), max_length=10, choices=Status, default=Status.QUEUED)
+    workflow = models.CharField(_("workflow"), max_length=64)
+    route = models.CharField(
+        _("route"), max_length=100, blank=True, help_text=_("The routing rule that chose the workflow.")
+    )
+    preset = models.CharField(_("preset"), max_length=64, blank=True)
     roster = models.ForeignKey(Roster, models.RESTRICT, related_name="+", db_index=False)
     started_by = models.ForeignKey(
         settings.AUTH_USER_MODEL, models.PROTECT, null=True, related_name="+", db_index=False
@@ -84,17 +87,19 @@ class Run(Owned):
     crashes = models.IntegerField(default=0, help_text="Workers that died holding it since it last made progress.")
     last_batch = models.BigIntegerField(default=0, help_text="Tells the journal whether a doubtful commit landed.")
     started_at = models.DateTimeField(null=True)
-    ended_at = models.DateTimeField(null=True)
+    ended_at = models.DateTimeField(_("ended at"), null=True)
 
     # The large columns come last, as SQLite reads through a row to reach a column.
-    error = models.TextField(blank=True)
+    error = models.TextField(_("error"), blank=True)
     options = models.JSONField(default=dict)
     context = models.JSONField(default=dict)
     plan = models.JSONField(null=True)
-    input = models.TextField()
-    output = models.TextField(blank=True)
+    input = models.TextField(_("input"))
+    output = models.TextField(_("output"), blank=True)
 
     class Meta(Owned.Meta):
+        verbose_name = _("run")
+        verbose_name_plural = _("runs")
         indexes = [
             models.Index(fields=["tenant", "-created_at"], name="run_newest"),
             models.Index(fields=["tenant", "status", "-created_at"], name="run_newest_by_status"),
@@ -165,18 +170,25 @@ class Event(RunPart):
 
 
 class Preset(Owned):
-    name = models.CharField(max_length=64, validators=[NAME])
-    description = models.CharField(max_length=500, blank=True)
-    sample_input = models.TextField(blank=True, help_text="Offered in the console.")
+    name = models.CharField(_("name"), max_length=64, validators=[NAME])
+    description = models.CharField(_("description"), max_length=500, blank=True)
+    sample_input = models.TextField(_("sample input"), blank=True, help_text=_("Offered in the console."))
     settings = models.JSONField(
-        default=dict, blank=True, help_text="Any fields of a new run but input. A request's own fields win."
+        _("settings"),
+        default=dict,
+        blank=True,
+        help_text=_("Any fields of a new run but input. A request's own fields win."),
     )
 
     class Meta(Owned.Meta):
+        verbose_name = _("preset")
+        verbose_name_plural = _("presets")
         ordering = ["name"]
         constraints = [
             models.UniqueConstraint(
-                fields=["tenant", "name"], name="preset_name", violation_error_message="A preset has this name already."
+                fields=["tenant", "name"],
+                name="preset_name",
+                violation_error_message=_("A preset has this name already."),
             )
         ]
 
@@ -186,20 +198,26 @@ class Preset(Owned):
 
 class RoutingRule(Owned):
     class Match(models.TextChoices):
-        ANY = "any", "The request contains one of the phrases"
-        ONLY = "only", "The request is made of these phrases alone"
+        ANY = "any", _("The request contains one of the phrases")
+        ONLY = "only", _("The request is made of these phrases alone")
 
-    name = models.CharField(max_length=100)
-    position = models.IntegerField(default=100, help_text="Rules are tried from the lowest. The first that fits wins.")
-    match = models.CharField(max_length=4, choices=Match, default=Match.ANY)
-    phrases = models.JSONField(default=list, blank=True)
-    min_words = models.PositiveIntegerField(
-        default=0, help_text="Fits only requests at least this long. A Chinese character counts as one word."
+    name = models.CharField(_("name"), max_length=100)
+    position = models.IntegerField(
+        _("position"), default=100, help_text=_("Rules are tried from the lowest. The first that fits wins.")
     )
-    workflow = models.CharField(max_length=64)
-    enabled = models.BooleanField(default=True)
+    match = models.CharField(_("match"), max_length=4, choices=Match, default=Match.ANY)
+    phrases = models.JSONField(_("phrases"), default=list, blank=True)
+    min_words = models.PositiveIntegerField(
+        _("min words"),
+        default=0,
+        help_text=_("Fits only requests at least this long. A Chinese character counts as one word."),
+    )
+    workflow = models.CharField(_("workflow"), max_length=64)
+    enabled = models.BooleanField(_("enabled"), default=True)
 
     class Meta(Owned.Meta):
+        verbose_name = _("routing rule")
+        verbose_name_plural = _("routing rules")
         ordering = ["position", "name"]
 
     def __str__(self) -> str:

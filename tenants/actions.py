@@ -160,7 +160,8 @@ def issue_key(caller: Caller, key: ApiKey) -> str:
     """Store the key's digest and return the key, which cannot be shown again."""
     caller.require(Role.ADMIN)
     if access.RANK[key.role] > access.RANK[key.member.role]:
-        raise Invalid.field("role", f"{key.member} has the {key.member.role} role, so their key cannot be {key.role}.")
+        cause = _("%(member)s has the %(own)s role, so their key cannot be %(role)s.")
+        raise Invalid.field("role", cause % {"member": key.member, "own": key.member.role, "role": key.role})
     secret = f"tutti_{secrets.token_urlsafe(32)}"
     key.prefix, key.digest = secret[:12], access.digest(secret)
     key.save()

@@ -87,7 +87,7 @@ class PythonGrantForm(GrantForm):
 class PythonGrantAdmin(GrantAdmin):
     form = PythonGrantForm
     only = {"python": True}
-    list_display = ["tenant", "name", "description", "enabled"]
+    list_display = ["granted_to", "name", "description", "enabled"]
     list_display_links = None
     search_fields = ["tenant__slug", "name"]
 

@@ -6,6 +6,7 @@ from typing import Any
 from uuid import UUID
 
 from django import forms
+from django.contrib import admin
 from django.db.models import QuerySet
 from django.http import Http404, HttpRequest
 from django.utils.translation import gettext_lazy as _
@@ -77,3 +78,7 @@ class GrantAdmin(OwnersOwn):
         """Django would follow the rows' relations, in the scope of the owner's own tenant."""
         lines = [f"{row.tenant}: {row}" for row in objs]
         return lines, {self.opts.verbose_name_plural: len(lines)}, set(), []
+
+    @admin.display(description=_("Tenant"), ordering="tenant__slug")
+    def granted_to(self, row: Any) -> Tenant:
+        return row.tenant

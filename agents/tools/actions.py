@@ -9,6 +9,7 @@ from itertools import chain, count
 from django.contrib.auth.models import User
 from django.core.exceptions import ValidationError
 from django.db import IntegrityError, transaction
+from django.utils.translation import gettext as _
 
 from agents.tools import openapi, samples
 from agents.tools.endpoints import Endpoint
@@ -69,7 +70,7 @@ def set_enabled(caller: Caller, tools: Iterable[Tool], enabled: bool) -> None:
 def delete_tool(caller: Caller, tool: Tool) -> None:
     caller.require(Role.ADMIN)
     if tool.service_id is None:
-        raise Conflict(f"{tool.name} is built in. Disable it instead.")
+        raise Conflict(_("%(name)s is built in. Disable it instead.") % {"name": tool.name})
     audit.delete(caller, tool)
 
 
@@ -105,7 +106,7 @@ def _require_keeper(caller: Caller, service: Service) -> None:
     if service.kind == Kind.STDIO and caller.via != "command":
         owners = User.objects.filter(is_superuser=True)
         if caller.user_id is None or not owners.filter(pk=caller.user_id).exists():
-            raise Forbidden("Only the platform owner may define a service that starts a process.")
+            raise Forbidden(_("Only the platform owner may define a service that starts a process."))
 
 
 def _save(caller: Caller, row: Service | Tool, exclude: list[str] | None = None) -> None:
@@ -124,7 +125,7 @@ def _take(caller: Caller, service: Service, listing: Listing) -> Changes:
     try:
         return _store(caller, service, listing)
     except IntegrityError:
-        raise Conflict("Someone added a tool of the same name meanwhile. Import again.") from None
+        raise Conflict(_("Someone added a tool of the same name meanwhile. Import again.")) from None
 
 
 @transaction.atomic

@@ -11,6 +11,7 @@ from django.db import IntegrityError, transaction
 from django.db.models import QuerySet
 from django.db.models.functions import Now
 from django.utils import timezone
+from django.utils.translation import gettext as _
 
 from orchestration import intake
 from orchestration.actions import starting
@@ -102,7 +103,7 @@ def redeliver(caller: Caller, deliveries: QuerySet[Delivery]) -> int:
     count = 0
     for webhook in webhooks.order_by("pk").select_for_update(no_key=True):
         if not webhook.enabled:
-            raise Conflict(f"The webhook {webhook} is switched off. Switch it on first.")
+            raise Conflict(_("The webhook %(name)s is switched off. Switch it on first.") % {"name": webhook})
         queued = deliveries.filter(webhook=webhook).update(status=Delivery.Status.PENDING, due_at=Now(), tries=0)
         audit.record(caller, "webhook.redelivered", webhook, deliveries=queued)
         count += queued
@@ -111,7 +112,7 @@ def redeliver(caller: Caller, deliveries: QuerySet[Delivery]) -> int:
 
 def check_schedule(schedule: Schedule) -> None:
     if schedule.preset is None and schedule.enabled:  # one that has lost its preset can still be switched off
-        raise Invalid.field("preset", "Choose a preset.")
+        raise Invalid.field("preset", _("Choose a preset."))
     intake.Catalogue().check(contracts.from_values(NewRun, {"input": schedule.input, "context": schedule.context}))
 
 

@@ -37,11 +37,13 @@ class Migration(migrations.Migration):
             fields=[
                 ("id", models.UUIDField(default=uuid.uuid4, editable=False, primary_key=True, serialize=False)),
                 ("created_at", models.DateTimeField(auto_now_add=True, verbose_name="created at")),
-                ("name", models.CharField(max_length=100)),
+                ("name", models.CharField(max_length=100, verbose_name="name")),
                 (
                     "position",
                     models.IntegerField(
-                        default=100, help_text="Rules are tried from the lowest. The first that fits wins."
+                        default=100,
+                        help_text="Rules are tried from the lowest. The first that fits wins.",
+                        verbose_name="position",
                     ),
                 ),
                 (
@@ -53,18 +55,20 @@ class Migration(migrations.Migration):
                         ],
                         default="any",
                         max_length=4,
+                        verbose_name="match",
                     ),
                 ),
-                ("phrases", models.JSONField(blank=True, default=list)),
+                ("phrases", models.JSONField(blank=True, default=list, verbose_name="phrases")),
                 (
                     "min_words",
                     models.PositiveIntegerField(
                         default=0,
                         help_text="Fits only requests at least this long. A Chinese character counts as one word.",
+                        verbose_name="min words",
                     ),
                 ),
-                ("workflow", models.CharField(max_length=64)),
-                ("enabled", models.BooleanField(default=True)),
+                ("workflow", models.CharField(max_length=64, verbose_name="workflow")),
+                ("enabled", models.BooleanField(default=True, verbose_name="enabled")),
                 (
                     "tenant",
                     models.ForeignKey(
@@ -76,6 +80,8 @@ class Migration(migrations.Migration):
                 ),
             ],
             options={
+                "verbose_name": "routing rule",
+                "verbose_name_plural": "routing rules",
                 "ordering": ["position", "name"],
                 "abstract": False,
                 "base_manager_name": "objects",
@@ -101,14 +107,20 @@ class Migration(migrations.Migration):
                         ],
                         default="queued",
                         max_length=10,
+                        verbose_name="status",
                     ),
                 ),
-                ("workflow", models.CharField(max_length=64)),
+                ("workflow", models.CharField(max_length=64, verbose_name="workflow")),
                 (
                     "route",
-                    models.CharField(blank=True, help_text="The routing rule that chose the workflow.", max_length=100),
+                    models.CharField(
+                        blank=True,
+                        help_text="The routing rule that chose the workflow.",
+                        max_length=100,
+                        verbose_name="route",
+                    ),
                 ),
-                ("preset", models.CharField(blank=True, max_length=64)),
+                ("preset", models.CharField(blank=True, max_length=64, verbose_name="preset")),
                 (
                     "pause_reason",
                     models.CharField(blank=True, help_text="Set while Tutti itself has paused it.", max_length=20),
@@ -147,13 +159,13 @@ class Migration(migrations.Migration):
                     models.BigIntegerField(default=0, help_text="Tells the journal whether a doubtful commit landed."),
                 ),
                 ("started_at", models.DateTimeField(null=True)),
-                ("ended_at", models.DateTimeField(null=True)),
-                ("error", models.TextField(blank=True)),
+                ("ended_at", models.DateTimeField(null=True, verbose_name="ended at")),
+                ("error", models.TextField(blank=True, verbose_name="error")),
                 ("options", models.JSONField(default=dict)),
                 ("context", models.JSONField(default=dict)),
                 ("plan", models.JSONField(null=True)),
-                ("input", models.TextField()),
-                ("output", models.TextField(blank=True)),
+                ("input", models.TextField(verbose_name="input")),
+                ("output", models.TextField(blank=True, verbose_name="output")),
                 (
                     "continues",
                     models.ForeignKey(
@@ -221,6 +233,8 @@ class Migration(migrations.Migration):
                 ),
             ],
             options={
+                "verbose_name": "run",
+                "verbose_name_plural": "runs",
                 "abstract": False,
                 "base_manager_name": "objects",
             },
@@ -302,16 +316,21 @@ class Migration(migrations.Migration):
                                 "^\\w[\\w-]*\\Z", "Use letters, digits, hyphens and underscores."
                             )
                         ],
+                        verbose_name="name",
                     ),
                 ),
-                ("description", models.CharField(blank=True, max_length=500)),
-                ("sample_input", models.TextField(blank=True, help_text="Offered in the console.")),
+                ("description", models.CharField(blank=True, max_length=500, verbose_name="description")),
+                (
+                    "sample_input",
+                    models.TextField(blank=True, help_text="Offered in the console.", verbose_name="sample input"),
+                ),
                 (
                     "settings",
                     models.JSONField(
                         blank=True,
                         default=dict,
                         help_text="Any fields of a new run but input. A request's own fields win.",
+                        verbose_name="settings",
                     ),
                 ),
                 (
@@ -325,6 +344,8 @@ class Migration(migrations.Migration):
                 ),
             ],
             options={
+                "verbose_name": "preset",
+                "verbose_name_plural": "presets",
                 "ordering": ["name"],
                 "abstract": False,
                 "base_manager_name": "objects",

@@ -26,6 +26,7 @@ SYSTEM_PACKAGES = {
     "junit5": lambda: Path("/usr/share/java/junit-jupiter-api.jar").exists(),
     "libjacoco-java": lambda: Path("/usr/share/java/org.jacoco.agent.jar").exists(),
     "git": lambda: shutil.which("git"),
+    "gettext": lambda: shutil.which("xgettext"),
     "redis-server": lambda: shutil.which("redis-server"),
     "chromium": lambda: any(map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])),
 }
