@@ -4,6 +4,7 @@ from functools import partial
 
 import orjson
 import pydantic_core
+from django.db.models import TextField
 
 from agents.runtime import Attempt, Decision, Question
 from approvals import actions
@@ -11,17 +12,22 @@ from approvals.models import Approval
 from orchestration import events
 from orchestration.engine.steps import LiveRun
 from orchestration.models import Run, Status
-from tenants import access
+from tenants import access, database, scope
+from tenants.prepared import Among, Given, Query
 
 DECIDED = (Approval.Status.APPROVED, Approval.Status.REJECTED)
+_in_force = Approval.objects.filter(Among("run_id"), gate=Given("gate", TextField()), in_force=True, status__in=DECIDED)
+_decided = Query(_in_force.values_list("fingerprint", "status", "decided_by", "comment", "answer"))
 
 
 async def ask(run: LiveRun, gate: str, question: Question, *, task: str = "") -> Decision:
     """Wait for a decision on exactly this question. If the run is retried, one that was rejected is asked again."""
+    fingerprint = actions.fingerprint(question)
     while True:
         seen = run.signals
-        if decision := await run.transact(partial(_decision, gate=gate, question=question, task=task)):
+        if decision := await database.patiently(_decision, run.row, gate, fingerprint):
             return decision
+        await run.transact(partial(_open, gate=gate, question=question, fingerprint=fingerprint, task=task))
         await run.until_signalled(seen, for_person=True)
 
 
@@ -34,9 +40,18 @@ async def decide(run: LiveRun, name: str, question: Question) -> Decision:
     return Decision(**orjson.loads(await run.step(name, body)))
 
 
-def _decision(run: Run, gate: str, question: Question, task: str) -> Decision | None:
+def _decision(run: Run, gate: str, fingerprint: str) -> Decision | None:
+    """It needs no lock: a decision is final while the run is held, and one that comes later signals the run."""
+    with scope.tenant(run.tenant_id):
+        for asked, status, *said in _decided([run.id], gate=gate):
+            if asked == fingerprint:
+                return Decision(status == Approval.Status.APPROVED, *said)
+    return None
+
+
+def _open(run: Run, gate: str, question: Question, fingerprint: str, task: str) -> None:
     approval = Approval.objects.filter(run_id=run.id, gate=gate, in_force=True).defer("content").first()
-    if approval and approval.fingerprint != actions.fingerprint(question):  # it covers something else
+    if approval and approval.fingerprint != fingerprint:  # it covers something else
         if approval.status == Approval.Status.PENDING:
             actions.close(access.system(run.tenant_id), approval, Approval.Status.CANCELLED, "The content changed.")
             events.add_for_approval(run, approval)
@@ -45,7 +60,3 @@ def _decision(run: Run, gate: str, question: Question, task: str) -> Decision | 
     if approval is None and run.status != Status.PAUSED:
         waiter = {"run_id": run.id, "gate": gate, "task": task, "starter_id": run.started_by_id, "context": run.context}
         events.add_for_approval(run, actions.request(question, **waiter))
-    if approval and approval.status in DECIDED:
-        approved = approval.status == Approval.Status.APPROVED
-        return Decision(approved, approval.decided_by, approval.comment, approval.answer)
-    return None

@@ -1,7 +1,8 @@
 """Queries on hot paths, compiled once. The ORM takes several times as long to write one as to run it."""
 
 from collections.abc import Callable, Collection, Sequence
-from typing import Any
+from functools import cache
+from typing import Any, TypeVar
 
 import orjson
 import psycopg
@@ -12,6 +13,8 @@ from tenants import scope
 
 POSTGRES = connection.vendor == "postgresql"
 _KEYS = object()
+
+Row = TypeVar("Row", bound=models.Model)
 
 
 def execute(sql: str, params: Sequence[Any]) -> list[Any]:
@@ -91,6 +94,20 @@ class Query:
             texts = ("%s" if _is_open(each) else quote(each).replace("%", "%%") for each in params)
             sql, params = sql.replace("%%", "%%%%") % tuple(texts), list(filter(_is_open, params))
         return compiler, sql, params, compiler.get_converters([column for column, *_ in compiler.select])
+
+
+def returning(model: type[Row], sql: str, params: Sequence[Any]) -> list[Row]:
+    """The rows that a hand-written UPDATE changes. Nothing scopes it."""
+    compiler, columns, converters = _whole_rows(model)
+    rows = compiler.apply_converters(execute(f"{sql} RETURNING {columns}", params), converters)
+    return [model.from_db(connection.alias, (), row) for row in rows]
+
+
+@cache
+def _whole_rows(model: type[models.Model]) -> tuple[Any, str, Any]:
+    fields, compiler = model._meta.concrete_fields, model._base_manager.all().query.get_compiler(connection=connection)
+    converters = compiler.get_converters([field.get_col(model._meta.db_table) for field in fields])
+    return compiler, ", ".join(f'"{field.column}"' for field in fields), converters
 
 
 def across_tenants(rows: models.QuerySet[Any, Any]) -> Callable[[], list[Sequence[Any]]]:

@@ -36,13 +36,17 @@ def shapes(count: int, size: int) -> dict[str, list[dict]]:
 def one_run(site: Installation, api: Client) -> Figures:
     workers = rig.workers(site)
     api.run(tasks=shapes(10, 100)["fan"])
-    resting = max(map(peak_mb, workers))
+
+    def more_mb() -> int:
+        return round(max(peak_mb(worker) - rested for worker, rested in zip(workers, resting, strict=True)))
+
+    resting = [min(peak_mb(worker), peak_mb(worker)) for worker in workers]
     for count, size in (100, 10_000), (1000, 10_000), (100, 1_000_000):
         for shape, tasks in shapes(count, size).items():
             began = time.monotonic()
             run = api.start(tasks=tasks, wait=300, merge="priority")
             assert run["status"] == "succeeded", run["error"]
-            figures = {"s": round(time.monotonic() - began, 2), "more_mb": round(max(map(peak_mb, workers)) - resting)}
+            figures = {"s": round(time.monotonic() - began, 2), "more_mb": more_mb()}
             yield f"A {shape} of {count:,} tasks, each giving {size // 1000:,} kB", figures
 
 

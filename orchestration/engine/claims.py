@@ -14,10 +14,11 @@ from orchestration.journal import sql
 from orchestration.journal.writes import StepState
 from orchestration.models import Run, Task
 from tenants import scope
+from tenants.prepared import Among, Query
 
 SUSPECT_AFTER = 3  # crashes with no progress between them
 TENANTS_A_CLAIM = 16
-STEP_COLUMNS = [field.name for field in fields(StepState)]
+_steps_of = Query(Task.objects.filter(Among("run_id")).values_list(*(field.name for field in fields(StepState))))
 
 
 def take(shift: UUID, each: int, busy: Collection[UUID], only: UUID | None) -> tuple[list[Claimed], bool]:
@@ -31,8 +32,7 @@ def take(shift: UUID, each: int, busy: Collection[UUID], only: UUID | None) -> t
     rows: list[Run] = []
     with transaction.atomic():
         for tenant in sorted(random.sample(tenants, min(len(tenants), TENANTS_A_CLAIM))):  # sorted: the lock order
-            if (room := sql.room(tenant)) > 0:
-                rows += sql.claim(shift, tenant, min(each, room), SUSPECT_AFTER, only, fresh=tenant not in busy)
+            rows += sql.claim(shift, tenant, each, SUSPECT_AFTER, only, fresh=tenant not in busy)
         return _load(rows), True
 
 
@@ -46,7 +46,7 @@ def _load(rows: list[Run]) -> list[Claimed]:
     steps: dict[UUID, dict[str, StepState]] = defaultdict(dict)
     if with_past := [row.id for row in rows if row.started_at or row.forked_from_id]:
         with scope.everywhere():
-            for values in Task.objects.filter(run__in=with_past).values_list(*STEP_COLUMNS):
+            for values in _steps_of(with_past):
                 state = StepState(*values)
                 steps[state.run_id][state.name] = state
     supplies = {tenant_id: supply.load(tenant_id) for tenant_id in {row.tenant_id for row in rows}}

@@ -74,9 +74,11 @@ class Batch:
         return self.outcomes
 
     def _on_row(self, write: Write, action: Callable[[Run], Any]) -> Any:
-        self.marks.pop(write.hold.run_id, None)
         with scope.tenant(write.hold.tenant_id):
-            return action(Run.objects.defer("input", "output", "plan").get(pk=write.hold.run_id))
+            outcome = action(run := Run.objects.defer("input", "output", "plan").get(pk=write.hold.run_id))
+        if mark := self.marks.get(run.id):
+            self.marks[run.id] = mark._replace(status=run.status, seq=run.seq, fence=run.fence)
+        return outcome
 
     @staticmethod
     def _admit(write: Write, mark: sql.Mark | None) -> bool | Exception:

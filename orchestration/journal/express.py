@@ -8,6 +8,11 @@ import psycopg
 from django.db import connection
 
 log = logging.getLogger(__name__)
+# With the default method, compressing a long reply takes longer than all else that is done with it.
+QUICK_COMPRESSION = """
+SELECT set_config(name, 'lz4', false) FROM pg_settings
+WHERE name = 'default_toast_compression' AND 'lz4' = ANY(enumvals)
+"""
 
 
 class Express:
@@ -32,4 +37,5 @@ class Express:
 
 async def _connect() -> psycopg.AsyncCursor[Any]:
     ours: dict[str, Any] = {"autocommit": True, "prepare_threshold": 0, "cursor_factory": psycopg.AsyncRawCursor}
-    return (await psycopg.AsyncConnection.connect(**connection.get_connection_params() | ours)).cursor()
+    opened = await psycopg.AsyncConnection.connect(**connection.get_connection_params() | ours)
+    return await opened.execute(QUICK_COMPRESSION)

@@ -175,26 +175,26 @@ def tenants_with_work() -> list[UUID]:
     return list(_fetch(f"SELECT id FROM {TENANT} tenant WHERE NOT suspended AND EXISTS ({due})"))
 
 
-def room(tenant: UUID) -> int:
-    """How many more of a tenant's runs may be held. Other claims for it wait for this transaction."""
-    locking = " FOR NO KEY UPDATE" if POSTGRES else ""
-    [(limit,)] = _execute(f"SELECT concurrency FROM {TENANT} WHERE id = %s{locking}", _key(tenant))
+def claim(shift: UUID, tenant: UUID, most: int, crashes: int, only: UUID | None, *, fresh: bool) -> list[Run]:
+    """Take a tenant's longest-due runs, of those with fewer crashes than given, up to its limit on held runs.
+
+    Other claims for the tenant wait for this transaction.
+    """
+    if POSTGRES:  # a lock on the tenant's row would be logged, and so make even an empty claim wait for the disk
+        _execute("SELECT pg_advisory_xact_lock(%s::bigint)", tenant.int >> 65)
     # Written so that only the index of held runs can serve it, however many the tenant has finished.
     holders = f"SELECT tenant_id FROM {RUN} WHERE shift_id IS NOT NULL LIMIT {2**31}"
-    [(held,)] = _execute(f"SELECT count(*) FROM ({holders}) held WHERE tenant_id = %s", _key(tenant))
-    return limit - held
-
-
-def claim(shift: UUID, tenant: UUID, most: int, crashes: int, only: UUID | None, *, fresh: bool) -> list[Run]:
-    """Take a tenant's longest-due runs, of those with fewer crashes than given."""
+    room = f"concurrency - (SELECT count(*) FROM ({holders}) held WHERE tenant_id = %s)"
+    limit = f"SELECT {'greatest(0, least' if POSTGRES else 'max(0, min'}(%s, {room})) FROM {TENANT} WHERE id = %s"
     due = (
-        f"SELECT id FROM {RUN} WHERE tenant_id = %s AND wake_at <= {NOW} AND crashes < %s "
-        f"{'' if fresh else 'AND started_at IS NOT NULL'} "
-        f"{'AND id = %s' if only else ''} ORDER BY wake_at LIMIT %s{' FOR NO KEY UPDATE SKIP LOCKED' * POSTGRES}"
+        f"SELECT id FROM {RUN} WHERE tenant_id = %s AND wake_at <= {NOW} AND crashes < {crashes:d} "
+        f"{'' if fresh else 'AND started_at IS NOT NULL'} {'AND id = %s' if only else ''} "
+        f"ORDER BY wake_at LIMIT ({limit}){' FOR NO KEY UPDATE SKIP LOCKED' * POSTGRES}"
     )
     sql = (
         f"WITH due AS MATERIALIZED ({due}) UPDATE {RUN} SET shift_id = %s, wake_at = NULL, fence = fence + 1, "
         "status = CASE WHEN status = 'paused' THEN status ELSE 'running' END "
-        "WHERE id IN (SELECT id FROM due) RETURNING *"
+        f"WHERE id {'= ANY(ARRAY(SELECT id FROM due))' if POSTGRES else 'IN (SELECT id FROM due)'}"
     )
-    return list(Run.objects.raw(sql, [_key(tenant), crashes, *([_key(only)] if only else []), most, _key(shift)]))
+    own = _key(tenant)
+    return prepared.returning(Run, sql, [own, *([_key(only)] if only else []), most, own, own, _key(shift)])

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import random
 import sqlite3
+from itertools import accumulate
 from typing import Any
 
 from orchestration import hints
@@ -17,6 +18,7 @@ from tenants.prepared import POSTGRES
 log = logging.getLogger(__name__)
 LINGER_SECONDS = 0.005  # a result waits this long for the start that follows it, so that both share a commit
 BATCH_LIMIT = 2000
+BATCH_CHARACTERS = 2**21  # a batch is copied several times on its way to the disk
 
 
 class Journal:
@@ -52,7 +54,9 @@ class Journal:
     async def _serve(self) -> None:
         while True:
             await self._due.wait()
-            writes, self._pending = self._pending[:BATCH_LIMIT], self._pending[BATCH_LIMIT:]
+            sizes = accumulate(write.characters for write in self._pending[:BATCH_LIMIT])
+            count = min(BATCH_LIMIT, 1 + sum(size < BATCH_CHARACTERS for size in sizes))
+            writes, self._pending = self._pending[:count], self._pending[count:]
             if self._timer:
                 self._timer.cancel()
                 self._timer = None

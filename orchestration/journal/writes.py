@@ -74,3 +74,9 @@ class Write:
     too_late: StepState | None = None  # a step of a run that was cancelled: only its transcript is stored
     at: datetime = field(default_factory=lambda: datetime.now(UTC))
     future: asyncio.Future[Any] | None = None
+
+    @property
+    def characters(self) -> int:
+        """Roughly."""
+        step, ending = self.step, self.ending
+        return (len(step.output) + len(step.transcript) if step else 0) + (len(ending.output) if ending else 0)

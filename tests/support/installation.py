@@ -33,7 +33,7 @@ class Installation:
         self.log = self.home / "output.log"
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
-        ours = ("TUTTI_", "OPENAI_", "DJANGO_", "DATABASE_URL", "REDIS_URL")
+        ours = ("TUTTI_", "OPENAI_", "DJANGO_", "DATABASE_URL", "REDIS_URL", "PYTHONDONTWRITEBYTECODE")
         self.env = {name: value for name, value in os.environ.items() if not name.startswith(ours)}
         self.env |= {"TUTTI_HOME": str(home), "OPENAI_BASE_URL": model.url, "OPENAI_API_KEY": "sk-platform-secret"}
         self.env |= {"TUTTI_MODEL": "scripted", "TUTTI_DRAIN_SECONDS": "2", **settings}

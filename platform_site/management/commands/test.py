@@ -49,6 +49,7 @@ class Command(BaseCommand):
             theirs = ("TUTTI_", "OPENAI_", "DATABASE_URL", "REDIS_URL", "EMAIL_URL")
             env = {name: value for name, value in os.environ.items() if not name.startswith(theirs)}
             env["TUTTI_HOME"] = home
+            env.pop("PYTHONDONTWRITEBYTECODE", None)  # the tests start hundreds of processes
             failed = [name for name, *rest in CHECKS if subprocess.call([BIN / name, *rest], env=env)]
             failed += self._run_suites(pytest, env)
         if failed:
