@@ -160,6 +160,7 @@ def test_what_cannot_be_migrated_is_left_for_a_person_and_holds_up_nothing_else(
         "These units need manual work: codec (left out), full-error (kept as it was), rate (behind an adapter), "
         "mail (left out). Mend the code or the rules, and start a new run.",
     )
+    assert api.post(f"runs/{migration['id']}/retry/").status_code == 409
     assert [len(model.asked(f"Mend {unit}.")) for unit in ("rate", "codec", "price")] == [4, 3, 1]
     assert "you may write only src/app/Price.java" in model.asked(AGAIN)[0].prompt
     assert "so edit them: src/app/Codec.java." in model.asked("Migrate codec.")[0].prompt

@@ -57,6 +57,8 @@ def retry(caller: Caller, run_id: UUID) -> None:
     """Reopen what did not succeed. Attempts keep counting, and advice from the last one is kept."""
     run = _lock_for("retry", caller, run_id)
     unfinished = Task.objects.filter(run=run).exclude(status=TaskStatus.SUCCEEDED)
+    if run.status == Status.PARTIAL and not unfinished.exists():
+        raise Conflict("Every task of this run succeeded, so a retry would change nothing. Start a new run.")
     unfinished.update(status=TaskStatus.PENDING, failures={}, spent=0, error="", ended_at=None, retry_at=None)
     # A whole run's approval was used by the merge that ended it, even if the results come out the same again.
     Approval.objects.filter(Q(status=Approval.Status.REJECTED) | Q(kind=WHOLE_RUN), run_id=run.id).update(
