@@ -107,17 +107,19 @@ class Shift:
                 await self._nudged.wait()
 
     async def _claim(self) -> bool:
+        """Says whether it may have left some that it could take at once."""
         found, self._left_some = await database.shared.call(
             claims.take, self._lease.shift, self._appetite, self._slots.backed_up(), self._only
         )
         self._begin(found)
+        more = len(found) >= min(self._appetite, claims.TENANTS_A_CLAIM)
         if found:
             began = time.monotonic()
             await asyncio.sleep(0)
             await asyncio.sleep(0)
             quick = time.monotonic() - began < QUICK_TURN_SECONDS
             self._appetite = min(MOST_A_CLAIM, self._appetite + 2) if quick else max(1, self._appetite // 2)
-        return bool(found)
+        return more
 
     def _begin(self, found: list[Claimed]) -> None:
         for claimed in found:

@@ -35,7 +35,7 @@ class Batch:
         self.outcomes: list[Any] = []
         self.marks: dict[UUID, sql.Mark] = {}  # where its runs stand once it has landed
 
-    def presuming(self) -> tuple[str, list[str]] | None:
+    def presuming(self) -> tuple[str, list[bytes]] | None:
         """The statement that stores it if nobody else has touched its runs. None if it needs more than that."""
         marks: dict[UUID, sql.Mark] = {}
         for write in self.writes:

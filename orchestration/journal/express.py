@@ -1,11 +1,19 @@
-"""The journal's short way on PostgreSQL: an ordinary batch as one statement, sent from the event loop."""
+"""The journal's short way on PostgreSQL: an ordinary batch as one statement, sent from the event loop.
 
+It speaks to libpq itself, as psycopg's cursors would add a tenth to the time between one step and the next.
+"""
+
+import asyncio
 import logging
 from collections.abc import Sequence
 from typing import Any
 
 import psycopg
 from django.db import connection
+from psycopg.pq import ExecStatus
+from psycopg.pq.abc import PGresult
+
+from tenants import database
 
 log = logging.getLogger(__name__)
 # With the default method, compressing a long reply takes longer than all else that is done with it.
@@ -17,25 +25,75 @@ WHERE name = 'default_toast_compression' AND 'lz4' = ANY(enumvals)
 
 class Express:
     def __init__(self) -> None:
-        self._cursor: psycopg.AsyncCursor[Any] | None = None
+        self._line: _Line | None = None
 
-    async def landed(self, sql: str, params: Sequence[Any]) -> bool:
+    async def landed(self, sql: str, params: Sequence[bytes]) -> bool:
         """False if it did not, or may not have. The long way then finds out which, and why."""
         try:
-            self._cursor = self._cursor or await _connect()
-            return bool(await (await self._cursor.execute(sql, params)).fetchall())
+            self._line = self._line or _Line(await asyncio.to_thread(_connect))
+            return bool((await self._line.execute(sql, params)).ntuples)
         except psycopg.Error as error:
             log.debug("A batch takes the long way: %s", error)
-            await self.close()
+            self.close()
             return False
 
-    async def close(self) -> None:
-        cursor, self._cursor = self._cursor, None
-        if cursor:
-            await cursor.connection.close()
+    def close(self) -> None:
+        line, self._line = self._line, None
+        if line:
+            line.close()
 
 
-async def _connect() -> psycopg.AsyncCursor[Any]:
-    ours: dict[str, Any] = {"autocommit": True, "prepare_threshold": 0, "cursor_factory": psycopg.AsyncRawCursor}
-    opened = await psycopg.AsyncConnection.connect(**connection.get_connection_params() | ours)
-    return await opened.execute(QUICK_COMPRESSION)
+def _connect() -> psycopg.Connection[Any]:
+    opened = psycopg.connect(**connection.get_connection_params(), autocommit=True)
+    opened.execute(QUICK_COMPRESSION)
+    return opened
+
+
+class _Line:
+    """A connection that runs one prepared statement at a time."""
+
+    def __init__(self, opened: psycopg.Connection[Any]) -> None:
+        self._opened, self._wire, self._socket = opened, opened.pgconn, opened.fileno()
+        self._names: dict[str, bytes] = {}
+        self._results: list[PGresult] = []
+        self._loop = asyncio.get_running_loop()
+        self._answer: asyncio.Future[PGresult] = self._loop.create_future()
+        self._answer.cancel()
+        self._loop.add_reader(self._socket, self._advance)
+
+    async def execute(self, sql: str, params: Sequence[bytes]) -> PGresult:
+        if sql not in self._names:
+            self._wire.send_prepare(name := b"batch%d" % len(self._names), sql.encode())
+            await self._answered()
+            self._names[sql] = name
+        self._wire.send_query_prepared(self._names[sql], params)
+        return await self._answered()
+
+    async def _answered(self) -> PGresult:
+        self._answer, self._results = self._loop.create_future(), []
+        if self._wire.flush():
+            self._loop.add_writer(self._socket, self._advance)
+        if (result := await self._answer).status == ExecStatus.FATAL_ERROR:
+            raise psycopg.Error(result.get_error_message())
+        return result
+
+    def _advance(self) -> None:
+        try:
+            self._wire.consume_input()
+            if not self._wire.flush():
+                self._loop.remove_writer(self._socket)
+            while not self._answer.done() and not self._wire.is_busy():
+                if result := self._wire.get_result():
+                    self._results.append(result)
+                else:  # the last, since a commit can fail after its statement has given a row
+                    self._answer.set_result(self._results[-1])
+        except psycopg.Error as error:
+            self.close()
+            database.settle(self._answer, error)
+
+    def close(self) -> None:
+        if self._socket >= 0:
+            self._loop.remove_reader(self._socket)
+            self._loop.remove_writer(self._socket)
+            self._socket = -1
+            self._opened.close()

@@ -97,18 +97,18 @@ def _as_one(statements: tuple[str, ...]) -> str:
     return ", ".join(f"s{number} AS ({sql})" for number, sql in enumerate(statements))
 
 
-def _filled(statements: Sequence[Statement]) -> dict[str, str]:
-    return {sql: orjson.dumps(rows, default=str).decode() for sql, rows in statements if rows}
+def _filled(statements: Sequence[Statement]) -> dict[str, bytes]:
+    return {sql: orjson.dumps(rows, default=str) for sql, rows in statements if rows}
 
 
 def write(statements: Sequence[Statement]) -> None:
     """Run those that have rows. No two may change the same row: PostgreSQL gets them as one, in one round trip."""
     work = _filled(statements)
     if POSTGRES and work:
-        _execute(f"WITH {_as_one(tuple(work))} SELECT 1", *work.values())
+        _execute(f"WITH {_as_one(tuple(work))} SELECT 1", *map(bytes.decode, work.values()))
     else:
         for sql, rows in work.items():
-            _execute(sql, rows)
+            _execute(sql, rows.decode())
 
 
 @cache
@@ -121,13 +121,13 @@ def _if_unchanged(statements: tuple[str, ...]) -> str:
     return re.sub("%s", lambda _: f"${next(numbers)}", sql)
 
 
-def write_if_unchanged(presumed: dict[UUID, Mark], statements: Sequence[Statement]) -> tuple[str, list[str]]:
+def write_if_unchanged(presumed: dict[UUID, Mark], statements: Sequence[Statement]) -> tuple[str, list[bytes]]:
     """PostgreSQL only: a whole transaction as one statement, which gives a row if the runs stood as presumed.
 
     One sum checks them all, as `seq` and `fence` only rise and `last_batch` is random.
     """
     work, total = _filled(statements), sum(mark.seq + mark.fence + mark.last_batch for mark in presumed.values())
-    return _if_unchanged(tuple(work)), [_ids(presumed), str(total), *work.values()]
+    return _if_unchanged(tuple(work)), [_ids(presumed).encode(), b"%d" % total, *work.values()]
 
 
 def _execute(sql: str, *params: Any) -> list[Any]:

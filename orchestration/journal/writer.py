@@ -49,7 +49,7 @@ class Journal:
         try:
             await self._serve()
         finally:
-            await self._express.close()
+            self._express.close()
 
     async def _serve(self) -> None:
         while True:
