@@ -92,6 +92,43 @@ def test_the_developer_cannot_steer_the_tests(path):
     assert (report.cause, report.problems[0].file) == ("tampered", path)
 
 
+def test_a_file_that_would_not_be_compiled_goes_back_unless_it_was_uploaded_so():
+    uploaded = {"tools/Old.java": "not Java", "tools/Edited.java": "class Edited {}"}
+    written = uploaded | {STOCK: CODE, "src/Extra.java": "class Extra {}", "tools/Edited.java": "class Edited {"}
+    found = run(java.check(Project(written, existing=uploaded)))
+    assert [each.file for each in found] == ["src/Extra.java", "tools/Edited.java"]
+    assert "Only src/main/java and src/test/java are compiled" in found[0].message
+
+
+def test_a_class_cannot_stand_in_for_a_librarys_unless_the_upload_is_that_library():
+    own = "src/main/java/org/objectweb/asm/Label.java"
+    uploaded = {own: "package org.objectweb.asm; public class Label {}"}
+    written = {
+        own: "package org.objectweb.asm; public class Label { int changed; }",
+        "src/main/java/shop/Assertions.java": "package org.assertj.core.api; public class Assertions {}",
+        "src/main/java/shop/Other.java": "package org.objectweb.asm; class Type {}",
+    }
+    found = run(java.check(Project(written, existing=uploaded)))
+    assert [(each.cause, each.file, each.message.split()[0]) for each in found] == [
+        ("tampered", "src/main/java/shop/Assertions.java", "org.assertj.core.api.Assertions"),
+        ("tampered", "src/main/java/shop/Other.java", "org.objectweb.asm.Type"),
+    ]
+
+
+@pytest.mark.skipif(not Path("/usr/share/maven-repo/org/assertj").is_dir(), reason="AssertJ is not installed")
+def test_assertj_may_be_given_the_constant_first():
+    that = 'org.assertj.core.api.Assertions.assertThat("3")'
+    tests = suite(
+        f'@Test void compares() {{ {that}.matches("" + new Stock().left()); }}',
+        f'@Test void idle() {{ new Stock().left(); {that}.matches("3"); }}',
+    )
+    report = run(java.run_tests(Project({STOCK: CODE, "pom.xml": pom("org.assertj:assertj-core:3.14.0"), **tests})))
+    assert {case.function: (case.outcome, case.asserts) for case in report.tests} == {
+        "compares": ("passed", True),
+        "idle": ("passed", False),
+    }
+
+
 def test_a_project_of_several_modules_is_told_why_it_has_no_code():
     reason = run(java.run_tests(Project(existing={f"core/{STOCK}": CODE}))).reason
     assert f"though there is core/{STOCK}. A project is one Maven module." in reason

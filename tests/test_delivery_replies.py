@@ -68,3 +68,7 @@ def test_a_plan_is_mended_where_its_meaning_is_clear():
     team.codebase = Codebase(files={"tests/test_unit.py": b""})
     read = Plan.model_validate(json.loads(plan(unit_tests=["test_sum"], acceptance_tests="test_ac1")), context=team)
     assert (read.unit_tests, read.acceptance_tests) == (["tests/test_unit2.py"], "tests/test_acceptance.py")
+    team.stack = stacks.get("java")
+    files = [{"path": "src/main/java/Shop.java", "component": "", "interface": ""}]
+    read = Plan.model_validate(json.loads(plan(files=files, unit_tests=["src/test/ShopTest.java"])), context=team)
+    assert read.unit_tests == ["src/test/java/app/UnitTest.java"]

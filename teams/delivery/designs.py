@@ -103,6 +103,7 @@ class Plan(Form):
         # The names of the test files matter to nobody, so those that will not do are replaced.
         given = _safe(self.acceptance_tests) if self.acceptance_tests.strip() else ""
         own = [path for path in dict.fromkeys([*self.unit_tests, *files]) if stack.is_test(path) and path not in source]
+        own = [path for path in own if stack.is_built(path) or not stack.is_source(path)]
         fits = stack.is_source(given) and stack.is_test(given) and given not in source
         self.acceptance_tests = given if fits else usual_tests(team, own)[1]
         self.unit_tests = [path for path in own if path != self.acceptance_tests]

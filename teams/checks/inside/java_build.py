@@ -4,7 +4,9 @@ import os
 import re
 import shutil
 import subprocess
-from collections.abc import Iterable
+import zipfile
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path, PurePosixPath
 from xml.etree import ElementTree
 
@@ -16,6 +18,7 @@ MAIN = [OUT / "main", channel.PROJECT / "src/main/resources"]
 JUNIT = [f"org.junit.jupiter:junit-jupiter-{part}" for part in ("api", "engine", "params")]
 TOOLS = [*JUNIT, "org.junit.platform:junit-platform-launcher", "org.jacoco:org.jacoco.core", "org.ow2.asm:asm-tree"]
 JUNIT_4 = "org.junit.vintage:junit-vintage-engine"
+CHECKERS = "org/assertj/", "org/hamcrest/"  # kept even if pom.xml, which is the developer's, leaves them out
 # Runs are short, so the optimising compiler and the collector's threads only cost.
 QUICK = ["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData", "-Xshare:auto"]
 ERROR = re.compile(r"^/project/(.+?):(\d+): error: (.*\n.*(?:\n[ \t].*)*)", re.MULTILINE)
@@ -77,7 +80,12 @@ class Build:
             channel.broken(f"The test runner does not compile with this Java. {MEND}. javac said: {complaint[-500:]}")
 
     def main(self) -> None:
+        if astray := channel.given("unbuilt"):
+            message = "Only src/main/java and src/test/java are compiled. Move this file there, or undo your change."
+            channel.stop([("import_error", message, path, None) for path in astray])
         self._compile("main", channel.given("code"), self.main_libraries.values())
+        if shadows := list(self._shadows()):
+            channel.stop(shadows[:MOST_ERRORS])
 
     def suites(self) -> dict[str, list[str]]:
         """The files of each suite by its folder. The others' tests are compiled with no test of the developer's."""
@@ -99,6 +107,24 @@ class Build:
         self._compile("main", paths, [], "-XDshould-stop.ifError=PARSE", "-XDshould-stop.ifNoError=PARSE")
         if missing := [each for each in self._errors("main", paths, self.test_path) if each[0] == "missing_package"]:
             channel.stop(missing)
+
+    def _shadows(self) -> Iterator[Error]:
+        """The developer's classes that would stand in for a library's. An upload may itself be that library."""
+        if not (changed := [PurePosixPath(path) for path in channel.given("changed") if path in channel.given("code")]):
+            return
+        taken: set[str] = set()
+        for jar in {*self.test_path, *self.main_libraries.values()}:
+            with suppress(zipfile.BadZipFile), zipfile.ZipFile(jar) as archive:
+                taken.update(archive.namelist())
+        for file in sorted((OUT / "main").rglob("*.class")):
+            name = file.relative_to(OUT / "main")
+            if str(name) not in taken and not str(name).startswith(CHECKERS):
+                continue
+            for path in changed:
+                is_the_library = str(path) not in channel.given("added") and path.parent.parts[3:] == name.parent.parts
+                if not is_the_library and _is_made_from(file, path):
+                    dotted = ".".join(name.with_suffix("").parts)
+                    yield "tampered", f"{dotted} would stand in for a library's class. Remove it.", str(path), None
 
     def _compile(self, name: str, paths: list[str], classpath: Iterable[Path], *options: str) -> None:
         if errors := self._errors(name, paths, classpath, *options):
@@ -124,6 +150,15 @@ class Build:
             channel.broken(f"The Java compiler is older than 17. {MEND}")
         # javac 17 calls a wrong encoding an error, and then succeeds with the text garbled.
         return done.stderr if done.returncode or "unmappable character" in done.stderr else ""
+
+
+def _is_made_from(compiled: Path, source: PurePosixPath) -> bool:
+    """A class holds the name of its source among its constants, each after its length."""
+    name = source.name.encode("utf-16-be")
+    # Java writes each half of a surrogate pair as a character of its own.
+    units = "".join(chr(int.from_bytes(name[at : at + 2], "big")) for at in range(0, len(name), 2))
+    constant = units.encode(errors="surrogatepass")
+    return len(constant).to_bytes(2, "big") + constant in compiled.read_bytes()
 
 
 def _classify(message: str, file: str, line: int) -> Error:

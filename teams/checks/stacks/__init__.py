@@ -29,6 +29,9 @@ class Stack(Protocol):
     def is_source(self, path: str) -> bool:
         """Whether a file is written in this stack's language."""
 
+    def is_built(self, path: str) -> bool:
+        """Whether a source file lies where it is a part of the product or of its tests."""
+
     def outline(self, text: str) -> list[str]:
         """The public names that a source file defines, in order. A member's starts with a dot. It need not parse."""
 

@@ -39,7 +39,7 @@ def outline(text: str) -> list[str]:
     return list(dict.fromkeys(type or f".{method}" for type, method in DEFINITION.findall(text)))
 
 
-def _is_built(path: str) -> bool:
+def is_built(path: str) -> bool:
     return path.startswith(("src/main/java/", "src/test/java/"))
 
 
@@ -55,7 +55,7 @@ def mounts() -> dict[str, Path]:
     return {"/opt/maven": folder}
 
 
-runner = runners.Runner("java_runner", "java_runner", LAYOUT, is_test, is_source, _is_built, _steers_tests, mounts)
+runner = runners.Runner("java_runner", "java_runner", LAYOUT, is_test, is_source, is_built, _steers_tests, mounts)
 offered, check, run_tests, mutate, start = runner.offered, runner.check, runner.run_tests, runner.mutate, runner.start
 
 

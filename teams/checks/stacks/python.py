@@ -38,7 +38,7 @@ def outline(text: str) -> list[str]:
     return [f"{'.' * bool(indent)}{name}" for indent, name in DEFINITION.findall(text)]
 
 
-def _is_built(path: str) -> bool:
+def is_built(path: str) -> bool:
     return is_test(path) or not any(fnmatch(path, pattern) for pattern in NOT_THE_PRODUCT)
 
 
@@ -46,7 +46,7 @@ def _steers_tests(path: str) -> bool:
     return any(fnmatch(part, pattern) for part in path.split("/") for pattern in STEERING)
 
 
-runner = runners.Runner("python_runner", "python_loading", LAYOUT, is_test, is_source, _is_built, _steers_tests)
+runner = runners.Runner("python_runner", "python_loading", LAYOUT, is_test, is_source, is_built, _steers_tests)
 offered, check, run_tests, mutate, start = runner.offered, runner.check, runner.run_tests, runner.mutate, runner.start
 
 
