@@ -136,3 +136,14 @@ def test_pages_say_what_they_cannot_show(team):
     for path, said in ("big", "too large"), ("logo", "not text"), ("none", "It is empty"), ("gone", "has no file"):
         assert said in session.get(code, params={"path": path}).text
     assert session.get(f"{code}compare/", params={"with": "1.0"}).status_code == 400
+
+
+@pytest.mark.once
+def test_the_last_delivery_can_be_downloaded_once_it_is_stale(team):
+    work = Work(team, "Shop")
+    package = work.save("package", work.save("spec", content=Content.markdown("One")), content=Content.tree({"a": b""}))
+    work.save("spec", content=Content.markdown("Two"))
+    page = team.admin.session.get(f"/projects/{package.project_id}/").text
+    toolbar = page[page.index('class="headline name"') :].partition("</header>")[0]
+    assert "Stale" in toolbar
+    assert "Download package 1.0" in toolbar

@@ -44,7 +44,7 @@ def projects(request: HttpRequest) -> HttpResponse:
     page = Paginator(found.order_by("-changed_at", "pk"), PAGE).get_page(request.GET.get("page"))
     ids = [each.pk for each in page]
     delivered = set(
-        Version.objects.filter(project__in=ids, kind=PACKAGE, stale=False).values_list("project", flat=True)
+        Version.objects.filter(project__in=ids, kind=PACKAGE, superseded=False).values_list("project", flat=True)
     )
     going = Run.objects.filter(project__in=ids, workflow__in=workflows.teams).exclude(status__in=ENDED)
     statuses = dict(going.order_by("created_at").values_list("project", "status"))
@@ -77,7 +77,7 @@ def project(request: HttpRequest, project_id: UUID) -> HttpResponse:
         "title": _("Project"),
         "project": found,
         "current": list(current.values()),
-        "package": current.get(PACKAGE),
+        "package": next((each for each in newest if each.kind == PACKAGE), None),
         "criteria": standing.criteria(current),
         "page": page,
         "picture": lineage.draw(list(page)),
