@@ -7,14 +7,17 @@ from contextlib import suppress
 
 import pytest
 from django.conf import settings
+from django.test import override_settings
 
 from orchestration.actions import control
 from orchestration.models import ENDED, Run
+from teams.checks.sandbox import Broken, packages
 from tenants import access
 from tenants.errors import Conflict
 from tests.support import services
 from tests.support.installation import Installation
 from tests.support.people import Team
+from tests.support.s3 import CACHE
 from tests.support.scripted import ScriptedModel
 
 
@@ -28,6 +31,22 @@ def pytest_runtest_makereport(item, call):
 
 def pytest_sessionfinish():
     shutil.rmtree(settings.HOME, ignore_errors=True)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def share_packages():
+    """Links a home to the sandbox's packages, which are installed once for all workers, passes and runs."""
+    made = None
+    with override_settings(HOME=CACHE), suppress(Broken):  # only the tests that need them should fail
+        made = packages.environment()
+
+    def share(home):
+        if made:
+            (home / "sandbox").mkdir(mode=0o700, exist_ok=True)
+            (home / "sandbox" / made.name).symlink_to(made)
+
+    share(settings.HOME)
+    return share
 
 
 def started(service):
@@ -119,10 +138,11 @@ def migrated(request, tmp_path_factory, model_server):
 
 
 @pytest.fixture
-def own(request, tmp_path, model, migrated):
+def own(request, tmp_path, model, migrated, share_packages):
     """An installation that is migrated and not started yet."""
     database = storage(request, f"own_{secrets.token_hex(4)}", template="migrated")
     installation = Installation(tmp_path / "home", model, **database)
+    share_packages(installation.home)
     for file in migrated.home.glob("tutti.sqlite3*"):
         shutil.copy(file, installation.home)
     yield installation

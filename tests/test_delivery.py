@@ -274,6 +274,23 @@ def test_mutation_after_delivery_records_debt(team, api, model):
     assert not model.asked(ADD_TESTS)
 
 
+@pytest.mark.once
+def test_a_mutation_check_that_fails_after_delivery_is_debt(team, api, model):
+    configure(team, mutate_after_delivery=True, testing_time=timedelta(milliseconds=1))
+    script(model)
+    delivery = Delivery(api)
+    while gate := delivery.approve():
+        if "during mutation-1" in str(gate):
+            delivery.reject(gate, "Not today.")
+        else:
+            delivery.answer(gate, minutes=2)
+    assert delivery.finish()
+    assert list(delivery.versions())[-2:] == ["package 1.0", "debt 1.0"]
+    for text in delivery["output"], delivery.content("debt 1.0").text:
+        assert "gave no score. Give the mutation phase more time" in text
+        assert "Not today." in text
+
+
 def test_a_phase_that_times_out_is_tried_once_more_then_goes_to_a_person(team, api, model):
     configure(team, specification_time=timedelta(seconds=2))
     hold = Hold()
@@ -349,8 +366,9 @@ def test_a_broken_sandbox_pauses_the_run_and_costs_no_round_and_no_tokens(team, 
     Tenant.objects.filter(pk=team.tenant.pk).update(allowed_networks="127.0.0.1")
     with team.scope():
         Channel.objects.create(name="ops", url=vault.seal(webhook.url))
-    programs = packages.environment() / "bin"
-    hidden = programs.rename(programs.with_name("hidden"))
+    link = packages.environment()  # what it leads to is in use by other workers
+    hidden = link.rename(link.with_name("hidden"))
+    link.mkdir()
     try:
         delivery.decide(gate)
         delivery.next_gate()
@@ -361,7 +379,8 @@ def test_a_broken_sandbox_pauses_the_run_and_costs_no_round_and_no_tokens(team, 
         fresh.next_gate()
         assert (fresh["status"], len(model.calls)) == ("paused", calls)
     finally:
-        hidden.rename(programs)
+        link.rmdir()
+        hidden.rename(link)
     api.control(delivery.run, "resume")
     assert delivery.finish()
     assert len(model.calls) == calls

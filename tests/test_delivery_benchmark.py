@@ -10,7 +10,7 @@ import pytest
 from benchmarks import delivery as benchmark
 from teams.checks.projects import Project
 from teams.checks.stacks import python
-from tests.support.delivery import ACCEPTANCE, PLAN, SPECIFY, TEST, UNIT, file, plan, script, share_sandbox, spec
+from tests.support.delivery import ACCEPTANCE, PLAN, SPECIFY, TEST, UNIT, file, plan, script, spec
 from tests.support.installation import ROOT
 
 pytestmark = pytest.mark.once
@@ -23,7 +23,6 @@ def solution(expression):
 
 
 def test_it_finds_a_delivery_that_fails_the_hidden_tests(own, model):
-    share_sandbox(own.home)
     check = "import solution\n\ndef test_ac1():\n    assert solution.has_close_elements([1, 1], 1)"
     replies = {
         SPECIFY: spec(api=[{"call": "has_close_elements(numbers, threshold)", "behaviour": "Whether two are close."}]),

@@ -8,7 +8,7 @@ from contextlib import suppress
 import psutil
 import pytest
 
-from tests.support.delivery import FLASH_SALE, Delivery, share_sandbox
+from tests.support.delivery import FLASH_SALE, Delivery
 from tests.support.scripted import Hold, Reply
 from tests.support.waiting import until
 
@@ -24,7 +24,6 @@ MID_CHECK = ["review-1", "test-report-1", "mutation-1", "package-1"]
 
 @pytest.mark.timeout(400)
 def test_the_flash_sale_is_delivered_though_the_worker_dies_in_each_phase(own, model):
-    share_sandbox(own.home)
     own.up("--workers", 1)
     killed = []
 

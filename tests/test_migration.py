@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from artifacts import trees
-from tests.support.delivery import AGAIN, share_sandbox
+from tests.support.delivery import AGAIN
 from tests.support.migration import Migration, lending, needs_java, project_with, upload
 from tests.support.scripted import Hold, Reply
 from tests.support.waiting import until
@@ -18,7 +18,6 @@ pytestmark = [pytest.mark.once, needs_java]
 
 @pytest.mark.timeout(600)
 def test_the_lending_library_is_migrated_though_the_worker_dies(own, model):
-    share_sandbox(own.home)
     own.up("--workers", 1)
     api, killed = own.client(), []
 

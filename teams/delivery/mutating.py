@@ -3,7 +3,10 @@
 import asyncio
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
+from orchestration.engine.steps import StepFailed
+from teams.checks.reports import Mutation
 from teams.delivery import tester
 from teams.delivery.builds import Build
 from teams.delivery.evidence import MutationReport, Proof
@@ -21,7 +24,7 @@ class Debt(Account):
     kind = "debt"
 
     def summary(self) -> str:
-        return "The delivered tests fall short of the mutation target."
+        return "The delivered tests are not shown to meet the mutation target."
 
 
 async def harden(team: Team, proof: Proof, fixes: FixLoop) -> Proof:
@@ -38,16 +41,26 @@ async def harden(team: Team, proof: Proof, fixes: FixLoop) -> Proof:
 
 
 async def record_debt(team: Team, proof: Proof) -> str:
-    """Gives what to add to the run's result."""
-    mutation = await _check(team, proof.build)
-    said = f"\n## After delivery\n\n{mutation.value.headline()}"
-    if mutation.value.enough:
+    """Gives what to add to the run's result. The package exists by now, so nothing here fails the run."""
+    build = proof.build
+    upstream: list[Made[Any]]
+    try:
+        mutation = await _check(team, build)
+        report, upstream = mutation.value, [mutation]
+    except StepFailed as failure:
+        nothing = Mutation(score=None, possible=0, tried=0, killed=0, survivors=[], note=str(failure))
+        report, upstream = MutationReport(result=nothing, target=team.rules.mutation_target), [build.code, build.tests]
+    said = f"\n## After delivery\n\n{report.headline()}"
+    if report.enough:
         return f"{said}\n"
 
     async def write(work: Work) -> Debt:
-        return Debt(text=documents.render("debt", build=proof.build, mutation=mutation.value))
+        return Debt(text=documents.render("debt", build=build, mutation=report))
 
-    debt = await team.make(Debt, write, "Record the debt", "mutation", upstream=[mutation])
+    try:
+        debt = await team.make(Debt, write, "Record the debt", "mutation", upstream=upstream)
+    except StepFailed as failure:
+        return f"{said} The shortfall could not be recorded. {failure}\n"
     return f"{said} The shortfall is recorded in {debt.version}.\n"
 
 

@@ -6,7 +6,6 @@ import subprocess
 from pathlib import Path
 
 from artifacts import trees
-from teams.checks.sandbox import packages
 from teams.models import TeamSettings
 
 SPECIFY, RESPECIFY = "Write the specification.", "Revise the specification."
@@ -74,13 +73,6 @@ def script(model, replies=()):
     usual |= dict(replies)
     for ending, reply in ({MEND: usual[CODE], RETEST: usual[TEST]} | usual).items():
         model.script(ending, *(reply if isinstance(reply, list) else [reply]))
-
-
-def share_sandbox(home):
-    """Spare an installation the making of the sandbox's packages."""
-    made = packages.environment()
-    (home / "sandbox").mkdir(parents=True)
-    (home / "sandbox" / made.name).symlink_to(made)
 
 
 def git_apply(folder, files, patch):
