@@ -8,12 +8,13 @@ from decimal import Decimal
 from typing import Any
 from uuid import UUID
 
-from django.db.models import Case, DecimalField, F, OuterRef, Q, Subquery, Sum, Value, When
+from django.db.models import Case, DecimalField, F, OuterRef, Q, Subquery, Sum, TextField, Value, When
 from django.utils import timezone
 
 from agents import usage
 from agents.models import Budget, Call, Reservation, Tally
 from agents.runtime import Demand, Grant
+from tenants.prepared import Among, Given, Query, Rows
 
 FIRST_REPLY = range(1024, 16_384)  # the tokens that a first try reserves for its reply
 GROWTH = 4  # a try reserves this much more than one whose reply was cut at its reservation
@@ -102,27 +103,30 @@ def standings(budgets: Sequence[Budget]) -> dict[UUID, Tally]:
     return tallies
 
 
+_limited = Budget.objects.exclude(max_tokens=None, max_cost=None).order_by("pk").select_for_update(no_key=True)
+# Two queries, as one with OR would read every run's budget that the tenant ever had.
+_standing_budgets = Rows(_limited.filter(target=None))
+_budgets_of = Rows(_limited.filter(Among("target", after_tenant=True)))
+_reservations_of = Rows(Reservation.objects.filter(Among("run_id")))
+_against = Reservation.objects.filter(Among("budget_id")).values_list("budget", "key")
+_reserved_against = Query(_against.annotate(Sum("tokens"), Sum("cost")))
+_tallies_of = Rows(Tally.objects.filter(Among("budget_id"), key=Given("key", TextField())))
+
+
 class Books:
     """The active tenant's budgets, locked for one transaction. Use it before the ledger's new rows are inserted."""
 
     def __init__(self, projects_by_run: Mapping[UUID, UUID | None]) -> None:
-        limited = Budget.objects.exclude(max_tokens=None, max_cost=None).order_by("pk").select_for_update(no_key=True)
         targets = {*projects_by_run, *projects_by_run.values()} - {None}
         self._budgets: dict[UUID | None, list[Budget]] = defaultdict(list)
-        # Two queries, as one with OR would read every run's budget that the tenant ever had.
-        for budget in *limited.filter(target=None), *limited.filter(target__in=targets):
+        for budget in *_standing_budgets(), *_budgets_of(targets):
             self._budgets[budget.target].append(budget)
         self._held: dict[tuple[UUID | None, str], list[Reservation]] = defaultdict(list)
-        for each in Reservation.objects.filter(run_id__in=projects_by_run):
+        for each in _reservations_of(projects_by_run):
             self._held[each.run_id, each.step].append(each)
         self._reserved: dict[tuple[UUID, str], list[Any]] = defaultdict(lambda: [0, Decimal(0)])
         locked = [budget.pk for group in self._budgets.values() for budget in group]
-        sums = (
-            Reservation.objects.filter(budget__in=locked)
-            .values_list("budget", "key")
-            .annotate(Sum("tokens"), Sum("cost"))
-        )
-        for budget_id, key, *amounts in sums:
+        for budget_id, key, *amounts in _reserved_against(locked):
             self._reserved[budget_id, key] = amounts
         self._tallies: dict[tuple[UUID, str], Tally] = {}
         self._changed: set[tuple[UUID, str]] = set()
@@ -136,10 +140,10 @@ class Books:
 
     def _tally(self, budget: Budget, key: str, rows: Q) -> Tally:
         if (budget.pk, key) not in self._tallies:
-            tally = budget.tallies.filter(key=key).first()
+            tally = next(iter(_tallies_of([budget.pk], key=key)), None)
             if tally is None:  # a new month, run or budget: what was spent before counts too
                 tally = Tally.objects.create(budget=budget, key=key, **_total(rows))
-            self._tallies[budget.pk, key] = tally
+            tally.budget, self._tallies[budget.pk, key] = budget, tally
         return self._tallies[budget.pk, key]
 
     def reserve(self, spender: Spender, step: str, demand: Demand) -> Grant | Exhausted | object | None:
@@ -202,9 +206,11 @@ class Books:
                 self._changed.add((tally.budget_id, tally.key))
                 yield f"The {tally.budget} is over {WARN_AT:.0%} used: {describe(tally)}."
 
+    def reservations(self) -> tuple[list[int], list[Reservation]]:
+        """For the caller to store: the ids of those that were settled, and the new ones."""
+        return self._settled, [each for group in self._held.values() for each in group if not each.pk]
+
     def close(self) -> None:
-        Reservation.objects.filter(pk__in=self._settled).delete()
-        Reservation.objects.bulk_create(each for group in self._held.values() for each in group if not each.pk)
         for key in self._changed:
             self._tallies[key].save(update_fields=["tokens", "cost", "warned"])
 

@@ -11,7 +11,7 @@ from django.db import connection
 from agents import embedder, prices, providers
 from agents.errors import Failure
 from agents.knowledge import sample, search
-from agents.knowledge.models import Collection, Document
+from agents.knowledge.models import Collection
 from agents.language import Language
 from agents.runtime import Attempt, Demand, Runtime, tokens_at_most
 from tenants import database, scope
@@ -64,8 +64,8 @@ def _search(tenant_id: UUID, named: Sequence[str], query: str, vector: list[floa
 
 def _collections(named: Sequence[str]) -> list[str]:
     if not named:
-        own = Document.objects.filter(passage_count__gt=0).exclude(collection__name=sample.NAME)
-        return list(own.order_by().values_list("collection__name", flat=True).distinct()) or [sample.NAME]
+        own = sample.others().order_by()
+        return list(own.values_list("collection__name", flat=True).distinct()) or [sample.NAME]
     if found := list(Collection.objects.filter(name__in=named).values_list("name", flat=True)):
         return found
     raise Failure(f"None of the agent's collections exists: {', '.join(named)}. Add one, then retry the run.")

@@ -9,7 +9,6 @@ from django.utils import timezone
 
 from agents import cards
 from agents.knowledge import sample
-from agents.knowledge.models import Document
 from agents.models import Budget
 from artifacts.models import Project
 from orchestration import plans, router, workflows
@@ -37,8 +36,7 @@ class Catalogue:
     def rules(self) -> list[RoutingRule]:
         """A rule that sends questions to the knowledge base applies once the tenant has put documents in it."""
         rules = RoutingRule.objects.filter(enabled=True)
-        documents = Document.objects.filter(passage_count__gt=0).exclude(collection__name=sample.NAME)
-        return list(rules.filter(~Q(workflow="knowledge") | Exists(documents)))
+        return list(rules.filter(~Q(workflow="knowledge") | Exists(sample.others())))
 
     def draft(self, caller: Caller, request: NewRun) -> tuple[Run, Budget | None]:
         settings = self._with_preset(request)

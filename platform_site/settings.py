@@ -264,4 +264,6 @@ LOGGING = {
         "channels_redis": {"level": "CRITICAL"},  # a traceback a second during an outage; `hints` says it once
     },
 }
+# Its other validator, which it would choose if that were installed, does not say where in a document an error is.
+os.environ["OPENAPI_SPEC_VALIDATOR_SCHEMA_VALIDATOR_BACKEND"] = "jsonschema"
 warnings.filterwarnings("ignore", "This process .* is multi-threaded")  # the other thread only waits on a pipe

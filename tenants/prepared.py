@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Sequence
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 import orjson
 import psycopg
@@ -32,9 +32,16 @@ def execute(sql: str, params: Sequence[Any]) -> list[Any]:
 
 
 class Among(models.Func):
-    """True where a field holds one of the keys that its `Query` is called with."""
+    """True where a field holds one of the keys that its `Query` is called with.
+
+    The field must lead an index, or with `after_tenant` come second in one.
+    """
 
     output_field = models.BooleanField()
+
+    def __init__(self, field: str, *, after_tenant: bool = False) -> None:
+        super().__init__(field)
+        self.leads = not after_tenant
 
     def as_sql(self, compiler: Any, connection: Any, *args: Any, **kwargs: Any) -> tuple[str, Any]:
         column = self.get_source_expressions()[0]
@@ -87,13 +94,25 @@ class Query:
 
     def _compile(self, everywhere: bool) -> tuple[Any, str, Sequence[Any], Any]:
         compiler: Any = self._query.clone().get_compiler(connection=connection)
-        by_key = any(isinstance(getattr(each, "lhs", None), Among) for each in self._query.where.children)
+        tests = (getattr(each, "lhs", None) for each in self._query.where.children)
+        by_key = any(isinstance(test, Among) and test.leads for test in tests)
         with scope.everywhere() if everywhere else scope.named_later(by_key):
             sql, params = compiler.as_sql()
         if POSTGRES:  # a kept plan can use a partial index only if it sees the constants
             texts = ("%s" if _is_open(each) else quote(each).replace("%", "%%") for each in params)
             sql, params = sql.replace("%%", "%%%%") % tuple(texts), list(filter(_is_open, params))
         return compiler, sql, params, compiler.get_converters([column for column, *_ in compiler.select])
+
+
+class Rows(Generic[Row]):
+    """The same, for whole rows."""
+
+    def __init__(self, rows: models.QuerySet[Row]) -> None:
+        self._model = rows.model
+        self._values = Query(rows.values_list(*(field.attname for field in rows.model._meta.concrete_fields)))
+
+    def __call__(self, keys: Collection[Any] = (), **given: Any) -> list[Row]:
+        return [self._model.from_db(connection.alias, (), row) for row in self._values(keys, **given)]
 
 
 def returning(model: type[Row], sql: str, params: Sequence[Any]) -> list[Row]:

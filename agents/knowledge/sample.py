@@ -6,6 +6,7 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from agents.knowledge import embedding, ingestion
@@ -18,6 +19,11 @@ if TYPE_CHECKING:
     from agents.knowledge.index.postings import Postings
 
 NAME = "sample-policy"
+
+
+def others() -> QuerySet[Document]:
+    """The documents that the tenant has put in itself, and that can be searched."""
+    return Document.objects.filter(passage_count__gt=0).exclude(collection__name=NAME)
 
 
 def furnish(caller: Caller) -> None:

@@ -90,7 +90,7 @@ def _store(submissions: list[Submission]) -> list[UUID | Refused]:
             outcomes.append(admit(submission))
         except Refused as refusal:
             outcomes.append(refusal)
-    sql.write([(sql.ADD_RUNS, [vars(run) | {"_state": None} for run in fresh])])
+    sql.write([(sql.ADD_RUNS, list(map(sql.values_of, fresh)))])
     Budget.objects.bulk_create(filter(None, limits))
     return outcomes
 

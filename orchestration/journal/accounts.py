@@ -10,6 +10,7 @@ from uuid import UUID
 from agents import budgets
 from approvals import notices
 from orchestration import transitions
+from orchestration.journal import sql
 from orchestration.journal.writes import Write
 from orchestration.models import PauseReason, Run
 from tenants import links, scope
@@ -31,6 +32,9 @@ def keep(writes: list[Write], places: list[int], outcomes: list[Any]) -> list[Fo
                 writes[place] = replace(writes[place])  # the original is used again if this transaction fails
                 outcomes[place] = _enter(books, writes[place], follow)
             books.close()
+            settled, made = books.reservations()
+            made_rows = [sql.values_of(each) | {"tenant_id": tenant_id} for each in made]
+            sql.write([(sql.DROP_RESERVATIONS, [{"id": key} for key in settled]), (sql.ADD_RESERVATIONS, made_rows)])
     return follow
 
 

@@ -16,7 +16,7 @@ from uuid import UUID
 import orjson
 from django.db import connection, models
 
-from agents.models import Budget, Call
+from agents.models import Budget, Call, Reservation
 from orchestration.models import Event, Run, Shift, Task
 from tenants import prepared
 from tenants.models import Tenant
@@ -74,6 +74,11 @@ def _ids(runs: Collection[UUID]) -> str:
     return f"{{{','.join(hexes)}}}" if POSTGRES else orjson.dumps(hexes).decode()
 
 
+def _ids_in(table: str) -> str:
+    """As an array, PostgreSQL looks each one up, whatever it believes of the tables' sizes."""
+    return f"id = ANY(ARRAY(SELECT id FROM {table}))" if POSTGRES else f"id IN (SELECT id FROM {table})"
+
+
 def _update(columns: Sequence[str], *more: str) -> str:
     changes = ", ".join([*(f"{name} = given.{name}" for name in columns), *more])
     # The last test is always true. It makes the planner expect few rows, and look each up while the table is small.
@@ -88,6 +93,8 @@ SAVE_TASKS = _insert(Task, ("run_id", "name"))
 SAVE_TRANSCRIPTS = _insert(Task, ("run_id", "name"), only=["transcript"])
 ADD_EVENTS = _insert(Event)
 ADD_CALLS = _insert(Call)
+ADD_RESERVATIONS = _insert(Reservation)
+DROP_RESERVATIONS = f"DELETE FROM {Reservation._meta.db_table} WHERE {_ids_in(_given(Reservation, ['id']))}"
 ADVANCE_RUNS = _update(["seq", "last_batch", "crashes"])
 END_RUNS = _update(["seq", "last_batch", "status", "output", "error"], f"ended_at = {NOW}, shift_id = NULL")
 
@@ -95,6 +102,10 @@ END_RUNS = _update(["seq", "last_batch", "status", "output", "error"], f"ended_a
 @cache
 def _as_one(statements: tuple[str, ...]) -> str:
     return ", ".join(f"s{number} AS ({sql})" for number, sql in enumerate(statements))
+
+
+def values_of(row: models.Model) -> dict[str, Any]:
+    return {name: value for name, value in vars(row).items() if name != "_state"}
 
 
 def _filled(statements: Sequence[Statement]) -> dict[str, bytes]:
@@ -194,7 +205,7 @@ def claim(shift: UUID, tenant: UUID, most: int, crashes: int, only: UUID | None,
     sql = (
         f"WITH due AS MATERIALIZED ({due}) UPDATE {RUN} SET shift_id = %s, wake_at = NULL, fence = fence + 1, "
         "status = CASE WHEN status = 'paused' THEN status ELSE 'running' END "
-        f"WHERE id {'= ANY(ARRAY(SELECT id FROM due))' if POSTGRES else 'IN (SELECT id FROM due)'}"
+        f"WHERE {_ids_in('due')}"
     )
     own = _key(tenant)
     return prepared.returning(Run, sql, [own, *([_key(only)] if only else []), most, own, own, _key(shift)])

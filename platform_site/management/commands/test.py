@@ -27,6 +27,7 @@ SYSTEM_PACKAGES = {
     "libjacoco-java": lambda: Path("/usr/share/java/org.jacoco.agent.jar").exists(),
     "git": lambda: shutil.which("git"),
     "gettext": lambda: shutil.which("xgettext"),
+    "libassertj-core-java": lambda: Path("/usr/share/maven-repo/org/assertj").is_dir(),
     "redis-server": lambda: shutil.which("redis-server"),
     "chromium": lambda: any(map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])),
 }
