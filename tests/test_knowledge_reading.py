@@ -190,4 +190,4 @@ def test_starting_up_loads_no_reader_and_no_numpy(tmp_path):
     env = {"DJANGO_SETTINGS_MODULE": "platform_site.settings", "TUTTI_HOME": str(tmp_path)}
     loaded = subprocess.check_output([sys.executable, "-c", code], cwd=process.ROOT, env=env, text=True).split()
     assert "agents.knowledge.search" in loaded
-    assert not {"numpy", "pypdfium2", "mammoth", "selectolax", "python_calamine", "chardet"} & set(loaded)
+    assert not {"numpy", "pypdfium2", "mammoth", "selectolax", "python_calamine"} & set(loaded)

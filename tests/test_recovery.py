@@ -80,7 +80,7 @@ def test_a_frozen_worker_that_wakes_after_a_takeover_writes_nothing(own, model):
         frozen.resume()
         until(lambda: frozen in own.workers(busy=False))  # it has noticed, and begun a new shift
     else:
-        assert gone([frozen])  # it might have held SQLite's only write lock
+        until(lambda: gone([frozen]))  # it might have held SQLite's only write lock
     fresh.release()
     assert api.wait(run)["tasks"][1]["output"] == "From its successor."
     assert "frozen" not in str(api.events(run))

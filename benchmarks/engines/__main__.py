@@ -1,7 +1,8 @@
 """Tutti beside its peers in one run: python -m benchmarks.engines [--rounds N] [--engines ...] [--workloads ...]
 
 It starts PostgreSQL, Redis and the stand-in model, and keeps the peers in an environment of their own.
-`tutti` is the scaled-out form and `embedded` the default one. The last line is Tutti's lead over the best peer.
+`tutti` is the scaled-out form, `budgeted` the same under a monthly budget, and `embedded` the default one.
+The last line is Tutti's lead over the best peer.
 """
 
 import argparse
@@ -22,17 +23,25 @@ from tests.support.installation import Installation
 HERE = Path(__file__).parent
 PYTHON = HERE / ".venv" / "bin" / "python"
 PEERS = ["dbos", "langgraph"]
+OURS = ["tutti", "budgeted", "embedded"]
+ADD_BUDGET = """
+from tenants import actions, scope
+with scope.tenant(actions.find_tenant("default").id):
+    Budget.objects.create(kind="month", max_tokens=10**12)
+"""
 COST = {"chain": "hop_ms", "burst": "seconds", "uneven": "over_critical_path_s", "crowd": "over_critical_path_s"}
 
 
 def measure(engine: str, model: SimpleNamespace, storage: dict[str, str], workloads: list[str]) -> list[dict]:
     with ExitStack() as stack:
         env = dict(os.environ)
-        if engine in ("tutti", "embedded"):
+        if engine in OURS:
             home = stack.enter_context(tempfile.TemporaryDirectory())
-            site = Installation(home, model, **(storage if engine == "tutti" else {}))
+            site = Installation(home, model, **({} if engine == "embedded" else storage))
             stack.callback(site.kill)
             site.up()
+            if engine == "budgeted":
+                site.run("shell", "-c", ADD_BUDGET)
             engine, env["TUTTI_URL"], env["TUTTI_API_KEY"] = "tutti", site.url, site.client().key
         command = [PYTHON, HERE / "measure.py", engine, model.url, storage["DATABASE_URL"], *workloads]
         return [json.loads(line) for line in subprocess.check_output(command, env=env, text=True).splitlines()]
@@ -41,7 +50,7 @@ def measure(engine: str, model: SimpleNamespace, storage: dict[str, str], worklo
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--engines", nargs="+", default=["bare", *PEERS, "tutti", "embedded"])
+    parser.add_argument("--engines", nargs="+", default=["bare", *PEERS, *OURS])
     parser.add_argument("--workloads", nargs="+", default=list(COST))
     options = parser.parse_args()
 

@@ -11,6 +11,7 @@ from django.conf import settings
 from django.core.management import BaseCommand, CommandError
 
 BIN = Path(sys.executable).parent
+NONE_SELECTED = 5  # pytest's exit status
 CHECKS = [
     ["ruff", "check"],
     ["ruff", "format", "--check"],
@@ -51,13 +52,12 @@ class Command(BaseCommand):
             env = {name: value for name, value in os.environ.items() if not name.startswith(theirs)}
             env["TUTTI_HOME"] = home
             env.pop("PYTHONDONTWRITEBYTECODE", None)  # the tests start hundreds of processes
-            failed = [name for name, *rest in CHECKS if subprocess.call([BIN / name, *rest], env=env)]
-            failed += self._run_suites(pytest, env)
+            failed = self._run(pytest, env)
         if failed:
             raise CommandError(f"Failed: {', '.join(failed)}.")
 
-    def _run_suites(self, arguments: list[str], env: dict[str, str]) -> list[str]:
-        """Side by side. The second's output is held back until the first has finished."""
+    def _run(self, arguments: list[str], env: dict[str, str]) -> list[str]:
+        """The suites run side by side, as many tests mostly wait. The second's output is held back until the end."""
         pytest = [sys.executable, "-m", "pytest", "-q", "--dist", "loadfile", *arguments]
         with tempfile.TemporaryFile("w+", encoding="utf-8") as held:
             scaled = subprocess.Popen(
@@ -66,12 +66,13 @@ class Command(BaseCommand):
                 stdout=held,
                 stderr=held,
             )
+            failed = [name for name, *rest in CHECKS if subprocess.call([BIN / name, *rest], env=env)]
             self.stdout.write("On SQLite:")
-            statuses = {"SQLite": subprocess.call([*pytest, "-n", "2"], env=env), "PostgreSQL": scaled.wait()}
+            statuses = {"SQLite": subprocess.call([*pytest, "-n", "3"], env=env), "PostgreSQL": scaled.wait()}
             held.seek(0)
             self.stdout.write(f"On PostgreSQL and Redis:\n{held.read()}")
-        none_selected = 5
-        return [f"pytest on {name}" for name, code in statuses.items() if code not in (0, arguments and none_selected)]
+        passing = (0, arguments and NONE_SELECTED)
+        return failed + [f"pytest on {name}" for name, code in statuses.items() if code not in passing]
 
     def _install_system_packages(self) -> None:
         missing = [package for package, found in SYSTEM_PACKAGES.items() if not found()]
