@@ -9,11 +9,12 @@ import sys
 import time
 from collections.abc import Callable
 from http.client import HTTPConnection, HTTPException
+from importlib import import_module
 
 from django.conf import settings
 from django.core.management import CommandError
 
-from agents import providers, supply
+from agents import supply
 from agents.errors import Failure
 from agents.local import preparing
 from platform_site import bootstrap
@@ -81,6 +82,7 @@ def provide_model(supervisor: Supervisor) -> None:
 
 
 async def _check_only_model() -> None:
+    providers = import_module("agents.providers")  # it loads `openai`, which a supervisor otherwise never needs
     try:
         await providers.default_model(supply.platform())
     except Failure as failure:

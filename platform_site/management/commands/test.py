@@ -61,7 +61,7 @@ class Command(BaseCommand):
         pytest = [sys.executable, "-m", "pytest", "-q", "--dist", "loadfile", *arguments]
         with tempfile.TemporaryFile("w+", encoding="utf-8") as held:
             scaled = subprocess.Popen(
-                [*pytest, "-m", "not once", "-p", "no:cacheprovider"],
+                [*pytest, "-n", "2", "-m", "not once", "-p", "no:cacheprovider"],
                 env=env | {"TEST_ON": "postgresql"},
                 stdout=held,
                 stderr=held,
