@@ -5,6 +5,7 @@ It speaks to libpq itself, as psycopg's cursors would add a tenth to the time be
 
 import asyncio
 import logging
+import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -53,7 +54,8 @@ class _Line:
     """A connection that runs one prepared statement at a time."""
 
     def __init__(self, opened: psycopg.Connection[Any]) -> None:
-        self._opened, self._wire, self._socket = opened, opened.pgconn, opened.fileno()
+        self._opened, self._wire = opened, opened.pgconn
+        self._socket = os.dup(opened.fileno())  # libpq closes its own on an error, while the loop still watches it
         self._names: dict[str, bytes] = {}
         self._results: list[PGresult] = []
         self._loop = asyncio.get_running_loop()
@@ -95,5 +97,6 @@ class _Line:
         if self._socket >= 0:
             self._loop.remove_reader(self._socket)
             self._loop.remove_writer(self._socket)
+            os.close(self._socket)
             self._socket = -1
             self._opened.close()
