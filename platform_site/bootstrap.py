@@ -7,10 +7,11 @@ from django.conf import settings
 from django.core.management import CommandError, call_command
 from django.db import DatabaseError, connection
 from django.db.migrations.executor import MigrationExecutor
+from django.db.migrations.loader import MigrationLoader
 from filelock import FileLock
 
 from agents.actions import sync_python_agents
-from tenants import actions
+from tenants import actions, furnishing
 from tenants.models import Tenant
 
 ADVISORY_LOCK = int.from_bytes(b"tutti")
@@ -36,8 +37,16 @@ def migrate() -> None:
         with connection.cursor() as cursor:
             cursor.execute("PRAGMA journal_mode=WAL")  # stays with the file
     executor = MigrationExecutor(connection)
+    refuse_later_release(executor.loader)
     if executor.migration_plan(executor.loader.graph.leaf_nodes()):
         call_command("migrate", verbosity=0, skip_checks=True)
+
+
+def refuse_later_release(loader: MigrationLoader) -> None:
+    """Only installed apps count: a command may be run without the TUTTI_APPS that the workers have."""
+    unknown = loader.applied_migrations.keys() - loader.disk_migrations.keys()
+    if any(app in loader.migrated_apps for app, _ in unknown):
+        raise CommandError("This data is from a later release of Tutti. Upgrade first.")
 
 
 def prepare() -> None:
@@ -46,6 +55,7 @@ def prepare() -> None:
             migrate()
             if not Tenant.objects.exists():
                 actions.add_tenant(Tenant(slug=actions.DEFAULT_TENANT))
+            furnishing.upgrade()
             sync_python_agents()
     except DatabaseError as error:
         raise database_trouble(error) from None

@@ -28,6 +28,7 @@ from orchestration.models import Shift
 from platform_site import bootstrap
 from tenants import scope
 from tenants.models import Tenant
+from tenants.snapshots import snapshot
 
 DATABASE = "tutti.sqlite3"
 FOLDER = "folder"  # the alias of the database in the folder
@@ -91,9 +92,7 @@ def _attached(path: Path) -> Iterator[None]:
     wanted = {DEFAULT_DB_ALIAS: {"ENGINE": "django.db.backends.sqlite3", "NAME": path}}
     connections.settings[FOLDER] = connections.configure_settings(wanted)[DEFAULT_DB_ALIAS]
     try:
-        loader = MigrationLoader(connections[FOLDER])
-        if loader.applied_migrations.keys() - loader.disk_migrations.keys():
-            raise CommandError("This data is from a later release of Tutti. Upgrade first.")
+        bootstrap.refuse_later_release(MigrationLoader(connections[FOLDER]))
         call_command("migrate", database=FOLDER, verbosity=0, skip_checks=True)
         yield
     finally:
@@ -109,7 +108,7 @@ def _copy_rows(source: str, target: str) -> int:
     """In one transaction at each end. Foreign keys are checked at the commit, so the order of tables is free."""
     tables = [model for model in apps.get_models(include_auto_created=True) if not model._meta.proxy]
     to, count = connections[target], 0
-    with _snapshot(source), transaction.atomic(using=target), to.cursor() as cursor:
+    with snapshot(source), transaction.atomic(using=target), to.cursor() as cursor:
         if to.vendor == "postgresql":
             cursor.execute("SET LOCAL idle_in_transaction_session_timeout = 0")
         for statement in to.ops.sql_flush(no_style(), [model._meta.db_table for model in tables]):
@@ -128,17 +127,3 @@ def _copy_rows(source: str, target: str) -> int:
             cursor.execute(statement)
         Shift.objects.using(target).update(expires_at=models.F("renewed_at"))  # their workers do not come along
     return count
-
-
-@contextmanager
-def _snapshot(alias: str) -> Iterator[None]:
-    """Reads that see one moment, and block no writer."""
-    connection = connections[alias]
-    if connection.vendor == "sqlite":
-        connection.ensure_connection()
-        connection.transaction_mode = "DEFERRED"  # type: ignore[attr-defined]
-    with transaction.atomic(using=alias), connection.cursor() as cursor:
-        if connection.vendor == "postgresql":
-            cursor.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY")
-            cursor.execute("SET LOCAL idle_in_transaction_session_timeout = 0")
-        yield

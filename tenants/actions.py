@@ -10,16 +10,17 @@ from django.db.models import Q
 from django.utils import timezone
 from django.utils.translation import gettext as _
 
-from tenants import access, audit, links, mail, scope, throttle
+from tenants import access, audit, furnishing, links, mail, scope, throttle
 from tenants.access import Caller
 from tenants.errors import Conflict, Invalid, NotFound
 from tenants.models import ROLE_POWERS, ApiKey, Identity, Invitation, Member, Role, Tenant
 
 DEFAULT_TENANT = "default"
 INVITATION_LIFE = timedelta(days=7)
+RETENTION_DAYS = range(1, 36_501)
 MAILED_INVITATIONS = 100  # by one tenant, in the throttle's window: the mail server is the platform's
 
-# Each app adds, at start-up, the function that gives a new tenant its built-in rows.
+# Each app may add, at start-up, a function that sets a new tenant up. `furnishing` has what old tenants get too.
 furnishers: list[Callable[[Caller], None]] = []
 
 
@@ -31,6 +32,7 @@ def add_tenant(tenant: Tenant) -> Tenant:
         raise Invalid(error.message_dict) from None
     tenant.save()
     with scope.tenant(tenant.id):
+        furnishing.give_all()
         for furnish in furnishers:
             furnish(access.command_line(tenant.id))
     return tenant
@@ -45,8 +47,28 @@ def find_tenant(slug: str) -> Tenant:
 
 @transaction.atomic
 def suspend(owner: Caller, tenant: Tenant, suspended: bool) -> None:
+    if not suspended:
+        refuse_if_deleting(tenant)
     if Tenant.objects.filter(pk=tenant.pk, suspended=not suspended).update(suspended=suspended):
         audit.record(owner, "tenant.changed", tenant, suspended={"from": not suspended, "to": suspended})
+
+
+def refuse_if_deleting(tenant: Tenant) -> None:
+    """It locks the row, so that no deletion begins before the caller's transaction ends."""
+    if Tenant.objects.select_for_update(no_key=True).get(pk=tenant.pk).deleting:
+        cause = _("%(slug)s is partly deleted. Finish that with `tutti deletetenant %(slug)s`.")
+        raise Conflict(cause % {"slug": tenant.slug})
+
+
+@transaction.atomic
+def set_retention(caller: Caller, days: int | None) -> None:
+    caller.require(Role.ADMIN)
+    if days is not None and days not in RETENTION_DAYS:
+        cause = _("Give %(least)d to %(most)d days, or nothing to keep runs for ever.")
+        raise Invalid.field("days", cause % {"least": RETENTION_DAYS[0], "most": RETENTION_DAYS[-1]})
+    tenant = Tenant.objects.select_for_update(no_key=True).get(pk=caller.tenant_id)
+    tenant.retention_days = days
+    audit.save(caller, tenant)
 
 
 @transaction.atomic

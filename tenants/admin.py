@@ -97,7 +97,7 @@ class NewTenantForm(forms.ModelForm):
 
 @admin.register(Tenant, site=site)
 class TenantAdmin(ShowsSecret, OwnerAdmin):
-    list_display = ["slug", "name", "suspended", "concurrency", "created_at"]
+    list_display = ["slug", "name", "suspended", "deleting", "concurrency", "created_at"]
     list_filter = ["suspended"]
     search_fields = ["slug", "name"]
     actions = ["suspend", "reinstate"]
@@ -110,6 +110,8 @@ class TenantAdmin(ShowsSecret, OwnerAdmin):
 
     def save_model(self, request: HttpRequest, obj: Any, form: Any, change: bool) -> None:
         if change:
+            actions.refuse_if_deleting(obj)
+            obj.refresh_from_db(fields=["retention_days"])  # now under the lock: it is the tenant's own to change
             with _owner_in(request, obj.id) as owner:
                 audit.save(owner, obj)
             return

@@ -51,10 +51,22 @@ class Tenant(models.Model):
         validators=[addresses.validate_networks],
         help_text=_("Private addresses that its providers, tools and webhooks may use, such as 10.0.0.5, 127.0.0.0/8."),
     )
+    retention_days = models.PositiveIntegerField(
+        null=True, editable=False, help_text="How long ended runs are kept. Null for ever."
+    )
+    deleting = models.BooleanField(_("being deleted"), default=False, editable=False)
+    people = models.JSONField(
+        default=list, editable=False, help_text="While it is being deleted: the ids of the users who were in it."
+    )
     created_at = models.DateTimeField(_("created at"), auto_now_add=True)
 
     class Meta:
         ordering = ["slug"]
+        constraints = [
+            models.CheckConstraint(
+                condition=models.Q(deleting=False) | models.Q(suspended=True), name="tenant_deleting_is_suspended"
+            )
+        ]
         verbose_name = _("tenant")
         verbose_name_plural = _("tenants")
 
@@ -147,6 +159,16 @@ class Owned(Scoped):
 
     class Meta(Scoped.Meta):
         abstract = True
+
+
+class Furnishing(Owned):
+    """The built-ins that a tenant has been given."""
+
+    edition = models.CharField(max_length=64, help_text="The SHA-256 of the built-ins as they were then.")
+    given = models.JSONField(help_text="By kind and name: the id of the row, and the values that it was last given.")
+
+    class Meta(Owned.Meta):
+        constraints = [models.UniqueConstraint(fields=["tenant"], name="furnishing_once")]
 
 
 class Member(Owned):

@@ -1,6 +1,7 @@
 """Presets and routing rules."""
 
 import tomllib
+from collections.abc import Iterator
 from pathlib import Path
 
 from django.db import IntegrityError
@@ -15,11 +16,15 @@ from tenants.models import Role
 BUILTIN = Path(__file__).parent.with_name("builtin.toml")
 
 
+def builtins() -> Iterator[Preset | RoutingRule]:
+    builtin = tomllib.loads(BUILTIN.read_text("utf-8"))
+    yield from (Preset(name=name, **preset) for name, preset in builtin["presets"].items())
+    yield from (RoutingRule(**rule) for rule in builtin["rules"])
+
+
 def furnish(caller: Caller) -> None:
-    with BUILTIN.open("rb") as file:
-        builtin = tomllib.load(file)
-    Preset.objects.bulk_create(Preset(name=name, **preset) for name, preset in builtin["presets"].items())
-    RoutingRule.objects.bulk_create(RoutingRule(**rule) for rule in builtin["rules"])
+    for row in builtins():
+        row.save()
 
 
 def check_preset_settings(settings: object) -> None:

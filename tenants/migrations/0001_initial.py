@@ -59,12 +59,33 @@ class Migration(migrations.Migration):
                         verbose_name="allowed networks",
                     ),
                 ),
+                (
+                    "retention_days",
+                    models.PositiveIntegerField(
+                        editable=False, help_text="How long ended runs are kept. Null for ever.", null=True
+                    ),
+                ),
+                ("deleting", models.BooleanField(default=False, editable=False, verbose_name="being deleted")),
+                (
+                    "people",
+                    models.JSONField(
+                        default=list,
+                        editable=False,
+                        help_text="While it is being deleted: the ids of the users who were in it.",
+                    ),
+                ),
                 ("created_at", models.DateTimeField(auto_now_add=True, verbose_name="created at")),
             ],
             options={
                 "verbose_name": "tenant",
                 "verbose_name_plural": "tenants",
                 "ordering": ["slug"],
+                "constraints": [
+                    models.CheckConstraint(
+                        condition=models.Q(("deleting", False), ("suspended", True), _connector="OR"),
+                        name="tenant_deleting_is_suspended",
+                    )
+                ],
             },
         ),
         migrations.CreateModel(
@@ -201,6 +222,36 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="Furnishing",
+            fields=[
+                ("id", models.UUIDField(default=uuid.uuid4, editable=False, primary_key=True, serialize=False)),
+                ("created_at", models.DateTimeField(auto_now_add=True, verbose_name="created at")),
+                (
+                    "edition",
+                    models.CharField(help_text="The SHA-256 of the built-ins as they were then.", max_length=64),
+                ),
+                (
+                    "given",
+                    models.JSONField(
+                        help_text="By kind and name: the id of the row, and the values that it was last given."
+                    ),
+                ),
+                (
+                    "tenant",
+                    models.ForeignKey(
+                        editable=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to="tenants.tenant",
+                    ),
+                ),
+            ],
+            options={
+                "abstract": False,
+                "base_manager_name": "objects",
+            },
+        ),
+        migrations.CreateModel(
             name="AuditEntry",
             fields=[
                 ("id", models.UUIDField(default=uuid.uuid4, editable=False, primary_key=True, serialize=False)),
@@ -303,6 +354,10 @@ class Migration(migrations.Migration):
         migrations.AddConstraint(
             model_name="member",
             constraint=models.UniqueConstraint(fields=("tenant", "user"), name="member_once"),
+        ),
+        migrations.AddConstraint(
+            model_name="furnishing",
+            constraint=models.UniqueConstraint(fields=("tenant",), name="furnishing_once"),
         ),
         migrations.AddIndex(
             model_name="auditentry",
