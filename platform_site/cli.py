@@ -1,5 +1,7 @@
 """The `tutti` command."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -9,6 +11,9 @@ from django.core.management import execute_from_command_line
 
 
 def main() -> None:
+    # A command is mostly imports, which make no garbage. Looking for it there and at exit would double its time.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     for stream in sys.stdout, sys.stderr:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="replace", line_buffering=True)

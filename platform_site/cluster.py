@@ -4,7 +4,6 @@ A django-q2 worker takes one queue task at a time, so a queue task here is a who
 is due from the database. A shared queue would let one cluster prefetch work that another had room for.
 """
 
-import gc
 import logging
 import os
 import signal
@@ -88,7 +87,6 @@ class Guard(Sentinel):
 
 def run(spell: Spell, workers: int) -> None:
     """Run a cluster in this process, which must lead its process group, until SIGTERM."""
-    gc.freeze()  # what is loaded by now lives for ever: spare each worker from scanning it, and from copying it
     broker = EndlessBroker()
     broker.spell = spell
     guard = Guard(Event(), Event(), uuid4(), broker, start=False)
