@@ -43,7 +43,9 @@ def upload_source(caller: Caller, project: Project, data: bytes) -> Version:
     files = archives.read(data)
     blob = store(project, Content.tree(files))
     with transaction.atomic():
-        Project.objects.select_for_update(no_key=True).get(pk=project.pk)
+        if not Project.objects.select_for_update(no_key=True).filter(pk=project.pk).first():
+            storage.erase(f"{project.tenant_id}/{project.pk}")  # its tenant was deleted while this was being stored
+            raise NotFound("There is no such project.")
         if (current := project.current(SOURCE)) and current.digest == blob.digest:
             return current
         version = record(blob, SOURCE, producer=caller.name)

@@ -1,4 +1,5 @@
 import json
+from collections.abc import Iterator
 from typing import Any, ClassVar, NoReturn, Self
 
 from django.db import models
@@ -116,3 +117,9 @@ class Version(Owned):
 
     def read_files(self) -> dict[str, bytes]:
         return trees.unpack(self.read())
+
+
+def blobs(versions: models.QuerySet[Version]) -> Iterator[Blob]:
+    """What these versions have in the store."""
+    columns = "tenant_id", "project_id", "format", "digest", "size"
+    return (Blob(*values) for values in versions.order_by().values_list(*columns).distinct().iterator())

@@ -2,6 +2,7 @@
 
 import io
 import stat
+import unicodedata
 import zipfile
 from collections.abc import Collection, Mapping
 from pathlib import PurePosixPath, PureWindowsPath
@@ -35,7 +36,7 @@ def escape(path: str) -> str | None:
 
 def _fault(path: str) -> str | None:
     names = path.split("/")
-    if "\\" in path or not path.isprintable():
+    if "\\" in path or not (path.isprintable() or all(map(_is_visible_or_space, path))):
         return "has a backslash or an unprintable character"
     if fault := escape(path):
         return fault
@@ -44,6 +45,10 @@ def _fault(path: str) -> str | None:
     if len(path.encode()) > LONGEST_PATH or any(len(name.encode()) > LONGEST_NAME for name in names):
         return f"is over {LONGEST_PATH} bytes, or has a part over {LONGEST_NAME}"
     return None
+
+
+def _is_visible_or_space(character: str) -> bool:
+    return character.isprintable() or unicodedata.category(character) == "Zs"  # as in the names of macOS's screenshots
 
 
 def pack(files: Mapping[str, bytes]) -> bytes:

@@ -21,8 +21,8 @@ from django.db.migrations.loader import MigrationLoader
 from django.db.models.functions import Now
 
 from artifacts import storage
-from artifacts.contents import Blob
-from artifacts.models import Version
+from artifacts.errors import Damaged
+from artifacts.models import Version, blobs
 from artifacts.storage.folder import Folder
 from orchestration.models import Shift
 from platform_site import bootstrap
@@ -31,13 +31,17 @@ from tenants.models import Tenant
 from tenants.snapshots import snapshot
 
 DATABASE = "tutti.sqlite3"
+LOST = "lost-artifacts.txt"
 FOLDER = "folder"  # the alias of the database in the folder
 ROWS_AT_ONCE = 200
 
 
 @scope.everywhere()
 def back_up(folder: Path) -> int:
-    """Safe while Tutti runs: the rows come from one snapshot. The folder appears only once it is complete."""
+    """Safe while Tutti runs: the rows come from one snapshot. The folder appears only once it is complete.
+
+    A file that the store has lost is an error, but only after everything else is saved.
+    """
     if folder.exists():
         raise CommandError(f"{folder} exists already. Name a new folder.")
     folder.parent.mkdir(parents=True, exist_ok=True)
@@ -46,10 +50,18 @@ def back_up(folder: Path) -> int:
         draft.mkdir()
         with _attached(draft / DATABASE):
             count = _copy_rows(DEFAULT_DB_ALIAS, FOLDER)
-            for blob in _blobs(FOLDER):
-                Folder(draft / "artifacts").put(blob.key, storage.get(blob.key, blob.digest))
+            lost = []
+            for blob in blobs(Version.objects.using(FOLDER)):
+                try:
+                    Folder(draft / "artifacts").put(blob.key, storage.get(blob.key, blob.digest))
+                except Damaged:
+                    lost.append(f"{blob.key}\n")
+        if lost:
+            (draft / LOST).write_text("".join(lost))
         (draft / "secret_key").write_text(settings.SECRET_KEY)
         draft.rename(folder)
+    if lost:
+        raise CommandError(f"The backup is made, but for {len(lost):,} file(s) that were lost. See {folder / LOST}.")
     return count
 
 
@@ -67,10 +79,12 @@ def restore(folder: Path) -> int:
         with _attached(Path(scratch, "db")):
             if Shift.objects.using(FOLDER).filter(expires_at__gt=Now()).exists():
                 raise CommandError(f"Tutti is running in {folder}. Stop it first, or what it does next would be lost.")
-            for blob in _blobs(FOLDER):
+            lost = set((folder / LOST).read_text().split()) if (folder / LOST).exists() else set()
+            for blob in blobs(Version.objects.using(FOLDER)):
                 for content in Folder(folder / "artifacts").copies(blob.key):
                     storage.put(blob.key, content)
-                storage.get(blob.key, blob.digest)
+                if blob.key not in lost:
+                    storage.get(blob.key, blob.digest)
             _adopt_secret_key(folder)
             return _copy_rows(FOLDER, DEFAULT_DB_ALIAS)
 
@@ -97,11 +111,6 @@ def _attached(path: Path) -> Iterator[None]:
         yield
     finally:
         connections[FOLDER].close()
-
-
-def _blobs(alias: str) -> Iterator[Blob]:
-    columns = "tenant_id", "project_id", "format", "digest", "size"
-    return (Blob(*values) for values in Version.objects.using(alias).values_list(*columns).distinct().iterator())
 
 
 def _copy_rows(source: str, target: str) -> int:

@@ -45,6 +45,11 @@ def get(key: str, expected: str) -> bytes:
     raise Damaged(f"The content {key} {fault} the artifact store. The platform owner can restore it from a backup.")
 
 
+def erase(folder: str) -> None:
+    """Destroy everything whose key is under this folder. Raises `StoreUnavailable` if any of it stays."""
+    _store().erase(folder)
+
+
 def check() -> str:
     """Write and read a probe. Says which store works, or raises `Refused` with how to mend it."""
     put("probe", PROBE)

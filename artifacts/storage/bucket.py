@@ -1,5 +1,6 @@
 import io
 import os
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
@@ -9,6 +10,7 @@ import certifi
 import urllib3
 from minio import Minio
 from minio.commonconfig import COMPLIANCE, ENABLED
+from minio.deleteobjects import DeleteObject
 from minio.error import MinioException, S3Error
 from minio.retention import Retention
 from minio.versioningconfig import VersioningConfig
@@ -16,7 +18,16 @@ from minio.versioningconfig import VersioningConfig
 from artifacts.errors import StoreUnavailable
 from artifacts.storage import address
 
+RETRIES = urllib3.Retry(
+    2,
+    backoff_factor=0.2,
+    status_forcelist=[429, 500, 502, 503, 504],
+    allowed_methods=None,  # POST too, which begins and ends a large upload, and deletes
+    raise_on_status=False,  # so that the last answer's code is known
+    respect_retry_after_header=False,  # or a server could hold a thread for hours
+)
 ADVICE = {
+    "SlowDown": "It is overloaded. Try again shortly.",
     "InvalidAccessKeyId": "Check the key in TUTTI_S3_URL.",
     "SignatureDoesNotMatch": "Check the secret in TUTTI_S3_URL.",
     "AccessDenied": "Check the key and secret in TUTTI_S3_URL, and what the bucket's policy allows them.",
@@ -30,8 +41,8 @@ class Bucket:
         self._prepared = False
         # minio's own pool would wait half an hour for a server that is silent.
         pool = urllib3.PoolManager(
-            timeout=urllib3.Timeout(connect=5, read=30),
-            retries=urllib3.Retry(2, backoff_factor=0.2, status_forcelist=[500, 502, 503, 504]),
+            timeout=urllib3.Timeout(connect=15, read=30),  # the first also bounds the sending of each 5 MiB part
+            retries=RETRIES,
             maxsize=32,
             ca_certs=os.environ.get("SSL_CERT_FILE") or certifi.where(),
         )
@@ -62,11 +73,30 @@ class Bucket:
                 if found.object_name == name and not found.is_delete_marker:
                     yield from self._fetch(name, found.version_id)
 
+    def erase(self, folder: str) -> None:
+        """Every version and delete marker. Listed again until none goes, as a page may start at one that has gone."""
+        prefix = f"{self._at.prefix}{folder}/"
+        with _explained():
+            if not self._client.bucket_exists(self._at.bucket):
+                return
+            while True:
+                listing = self._client.list_objects(self._at.bucket, prefix, recursive=True, include_version=True)
+                found = [DeleteObject(str(each.object_name), each.version_id) for each in listing]
+                refusals = Counter(error.code for error in self._client.remove_objects(self._at.bucket, found))
+                if refusals.total() == len(found):
+                    break
+        if refusals:
+            codes = ", ".join(refusals)
+            raise StoreUnavailable(
+                f"The artifact store refused to destroy {len(found):,} version(s) under {prefix} ({codes})."
+                " Either they are under object lock, which must run out first, or the key may not delete versions."
+            )
+
     def _fetch(self, name: str, version_id: str | None) -> Iterator[bytes]:
         try:
             yield self._client.get_object(self._at.bucket, name, version_id=version_id).read()
         except S3Error as error:
-            if error.code != "NoSuchKey":
+            if error.code not in ("NoSuchKey", "NoSuchVersion"):
                 raise
 
     def _prepare(self) -> None:

@@ -1,4 +1,5 @@
 import os
+import shutil
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -30,6 +31,13 @@ class Folder:
             return
         except OSError as error:
             raise _unavailable("read", error) from error
+
+    def erase(self, folder: str) -> None:
+        try:
+            if (self.root / folder).exists():
+                shutil.rmtree(self.root / folder)
+        except OSError as error:
+            raise _unavailable("written", error) from error
 
 
 def _replace(path: Path, data: bytes) -> None:

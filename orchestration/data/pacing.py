@@ -1,0 +1,26 @@
+import time
+from collections.abc import Callable
+
+LARGEST = 500
+QUICK_SECONDS = 0.1
+
+
+class Pace:
+    """Sizes batches so that each holds its locks briefly, and leaves the database to others for half of the time."""
+
+    def __init__(self) -> None:
+        self.size = 16
+
+    def step(self, batch: Callable[[int], bool]) -> bool:
+        """`batch` takes the most rows that it may delete, and says whether there may be more."""
+        began = time.monotonic()
+        if not batch(self.size):
+            return False
+        took = time.monotonic() - began
+        self.size = min(self.size * 2, LARGEST) if took < QUICK_SECONDS else max(self.size // 2, 1)
+        time.sleep(took)
+        return True
+
+    def finish(self, batch: Callable[[int], bool]) -> None:
+        while self.step(batch):
+            pass
