@@ -2,11 +2,13 @@ from rest_framework import serializers
 
 from agents import actions, cards
 from agents.models import Agent
+from agents.models.cards import LONGEST_NAME, MOST_NAMES
 from tenants.api import NamedViewSet, StrictSerializer
 
 
 def _names() -> serializers.ListField:
-    return serializers.ListField(child=serializers.CharField(max_length=100), max_length=100, required=False)
+    name = serializers.CharField(max_length=LONGEST_NAME)
+    return serializers.ListField(child=name, max_length=MOST_NAMES, required=False)
 
 
 class AgentSerializer(StrictSerializer):

@@ -64,6 +64,9 @@ def test_a_card_may_name_only_what_its_tenant_has(team, api, new_team):
         assert message in text_of(team.admin.session.post("/admin/agents/agent/add/", data=form | {field: "theirs"}))
     saved(team.admin.session.post("/admin/agents/agent/add/", data=form | {"tools": "lookup_order, refund_order"}))
     assert api.get("agents/helper/").json()["tools"] == ["lookup_order", "refund_order"]
+    many = form | {"name": "many", "capabilities": ",".join(map(str, range(101)))}
+    assert "at most 100" in text_of(team.admin.session.post("/admin/agents/agent/add/", data=many))
+    assert "200000" in api.post("agents/", json={"name": "long", "instructions": "x" * 200_001}).text
     assert api.post("agents/", json={"name": "code", "python": True}).json()["python"] is False
 
 
@@ -72,7 +75,7 @@ def test_an_mcp_tool_is_called_with_its_fixed_argument_and_every_turn_is_a_step(
     with closing(McpService()) as depot, team.scope():
         caller = access.command_line(team.tenant.id)
         tools.import_mcp(caller, tools.save_service(caller, Service(name="depot", kind="mcp", address=depot.url)))
-        configure(team, "reserve", fixed={"customer_id": "customer"})
+        configure(team, "reserve", fixed={"customer_id": "customer"}, approval="never")
         edit(api, tools=["stock", "reserve"])
         reserve = tool_call("reserve", item="mug", quantity=2, customer_id="someone-else")
         model.script("", turns(tool_call("stock", item="mug"), tool_call("hold"), reserve, last_result))
@@ -170,7 +173,6 @@ def test_a_threshold_decides_whether_a_call_waits_and_the_gate_shows_what_is_sen
 
 
 def test_an_approved_call_is_neither_asked_nor_made_again_and_covers_only_itself(team, api, model, shop):
-    configure(team, "refunds_create", approval="always")
     refund = tool_call("refunds_create", id="x", amount=5)
     refund["tool_calls"][0]["function"]["arguments"] = '{"id": "7", "amount": 5}'
     model.script("", turns(refund, Error(400, "A model error")))
@@ -188,7 +190,7 @@ def test_an_approved_call_is_neither_asked_nor_made_again_and_covers_only_itself
 def test_a_call_with_no_answer_is_sent_again_by_itself_only_if_that_is_safe(team, api, model, shop):
     shop.answers["/orders/7"] = shop.answers["/orders/7/refunds"] = shop.answers["/drop"]
     configure(team, "getOrder", fixed={"id": "order"})
-    configure(team, "refunds_create", fixed={"id": "order"})
+    configure(team, "refunds_create", fixed={"id": "order"}, approval="never")
     model.script("", turns(tool_call("getOrder"), last_result))
     assert api.run(context={"order": "7"})["status"] == "failed"
     assert [each.method for each in shop.received] == ["GET"] * 3
@@ -214,7 +216,7 @@ Tenant.objects.update(allowed_networks="127.0.0.1")
 with scope.tenant(Tenant.objects.get().pk):
     service = Service.objects.create(name="shop", address="{shop.url}")
     for name in "pay", "hold":
-        Tool.objects.create(service=service, name=name, method="POST", path="/" + name, schema={{"properties": {{}}}})
+        Tool.objects.create(service=service, name=name, method="POST", path="/" + name, approval="never")
 """
         own.run("shell", "-c", add)
         edit(api, tools=["pay", "hold"])
@@ -402,7 +404,7 @@ def test_what_is_sent_is_the_approved_answer_and_the_fixed_arguments(team, api, 
 
 
 def test_an_equal_call_is_refused_after_a_no_and_keeps_its_key_after_an_error(team, api, model, shop):
-    configure(team, "refunds_create", fixed={"id": "order"})
+    configure(team, "refunds_create", fixed={"id": "order"}, approval="never")
     shop.answers["/orders/7/refunds"] = shop.answers["/drop"]
     five, equal = tool_call("refunds_create", amount=5), tool_call("refunds_create", amount=5.0)
     model.script("", turns(five, equal, last_result))
@@ -421,7 +423,7 @@ def test_an_equal_call_is_refused_after_a_no_and_keeps_its_key_after_an_error(te
 
 def test_a_fork_never_repeats_what_an_unrelated_task_has_sent(team, api, model, shop):
     for name in "getOrder", "refunds_create":
-        configure(team, name, fixed={"id": "order"})
+        configure(team, name, fixed={"id": "order"}, approval="never")
 
     def failing_after(call):
         model.script("do b", Reply(call, finish="tool_calls"))

@@ -200,7 +200,7 @@ from tenants.models import Tenant
 Tenant.objects.update(allowed_networks="127.0.0.1")
 with scope.tenant(Tenant.objects.get(slug="default").pk):
     service = Service.objects.create(name="shop", address="{shop.url}")
-    Tool.objects.create(service=service, name="pay", method="POST", path="/pay", schema={{"properties": {{}}}})
+    Tool.objects.create(service=service, name="pay", method="POST", path="/pay", approval="never")
 """
         plugged.run("shell", "-c", add)
         edit(api, "inspector", tools=["lookup_order", "pay"])

@@ -14,7 +14,7 @@ from urllib.parse import quote
 import psutil
 import pytest
 
-from agents.tools import actions, toolbox
+from agents.tools import actions, routes, schemas, toolbox
 from agents.tools.endpoints import CUT, RESULT_LIMIT
 from agents.tools.errors import BadArguments, NotSent, OutcomeUnknown, ToolError
 from agents.tools.models import SampleRefund, Service, Tool
@@ -81,6 +81,22 @@ def closed_port():
 
 @once
 class TestArguments:
+    @pytest.mark.parametrize("method", routes.METHODS)
+    def test_by_default_a_call_waits_unless_it_only_reads(self, method):
+        assert offline_tool(method=method).needs_approval({}) is (method not in ("GET", "HEAD"))
+
+    def test_a_model_is_shown_a_schema_that_providers_take_and_is_held_to_the_whole(self):
+        by_id = takes(by={"const": "id"}, ids="array") | {"required": ["ids"]}
+        by_name = takes(by={"const": "name"}, name="string") | {"required": ["name"]}
+        schema = {"oneOf": [by_id, by_name], "allOf": [takes(site="string") | {"required": ["site"]}]}
+        tool = offline_tool(schema=schemas.standalone(schema))
+        by, ids = {"anyOf": [{"const": "id"}, {"const": "name"}]}, {"type": "array", "items": {}}
+        shown = takes(site="string", by=by, ids=ids, name="string") | {"required": ["site"]}
+        assert tool.definition["function"]["parameters"] == shown
+        assert tool.prepare({"site": "a", "ids": [1]}, {})
+        with pytest.raises(BadArguments, match="not valid under any"):
+            tool.prepare({"site": "a"}, {})
+
     def test_a_fixed_argument_is_hidden_and_overrides_the_model(self):
         schema = takes(customer="string", note="string") | {"required": ["customer", "note"]}
         tool = offline_tool(schema=schema, fixed={"customer": "customer_id"}, description="Acts.")
@@ -423,11 +439,13 @@ def test_importing_from_an_mcp_server_again_keeps_the_settings(team):
         assert {"stock", "reserve", "depot_lookup_order", "bins_list"} < set(added)
         tools = toolbox.load(added)
         assert (tools["stock"].idempotent, tools["reserve"].idempotent) == (True, False)
+        assert (tools["stock"].needs_approval({}), tools["reserve"].needs_approval({})) == (False, True)
         assert call(tools["bins_list"]) == "dotted"
 
         settings = {"name": "count", "description": "Mine.", "approval": "always", "idempotent": False, "timeout": 5}
         Tool.objects.filter(name="stock").update(**settings)
         Tool.objects.filter(name="reserve").update(fixed={"customer_id": "customer"})
+        Tool.objects.filter(name="hold").update(listed_read_only=True)  # as if the server had said so before
         for name in "stock", "reserve", "repeat":
             mcp.server.remove_tool(name)
         mcp.server.add_tool(lambda item, site: "3", name="stock", description="New.")
@@ -436,5 +454,6 @@ def test_importing_from_an_mcp_server_again_keeps_the_settings(team):
 
         assert (changes.added, changes.withdrawn) == ([], ["repeat"])
         assert "reserve is disabled" in changes.notes[0]
+        assert toolbox.load(["hold"])["hold"].needs_approval({})
         assert list(toolbox.load(["count", "reserve", "repeat"])) == ["count"]
         assert list(Tool.objects.get(**settings).schema["properties"]) == ["item", "site"]

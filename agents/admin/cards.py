@@ -12,16 +12,26 @@ from agents.admin.owner import GrantAdmin, GrantForm, acting_in
 from agents.admin.registry import RegistryAdmin
 from agents.forms import PhrasesField
 from agents.models import Agent, PythonGrant
+from agents.models.cards import LONGEST_NAME, MOST_NAMES
 from tenants.middleware import caller_of
 from tenants.sites import site
 
 
+class NamesField(PhrasesField):
+    def clean(self, value: Any) -> list[str]:
+        names = super().clean(value)
+        if len(names) > MOST_NAMES or any(len(name) > LONGEST_NAME for name in names):
+            limit = _("Give at most %(most)s, each of at most %(longest)s characters.")
+            raise forms.ValidationError(limit, params={"most": MOST_NAMES, "longest": LONGEST_NAME})
+        return names
+
+
 class AgentForm(forms.ModelForm):
-    capabilities = PhrasesField(
+    capabilities = NamesField(
         label=_("Capabilities"), help_text=_("With commas between them. Tasks are assigned by matching these.")
     )
-    tools = PhrasesField(label=_("Tools"), help_text=_("The only tools that it may call, with commas between them."))
-    knowledge = PhrasesField(
+    tools = NamesField(label=_("Tools"), help_text=_("The only tools that it may call, with commas between them."))
+    knowledge = NamesField(
         label=_("Knowledge"), help_text=_("The collections that it searches, with commas between them.")
     )
 

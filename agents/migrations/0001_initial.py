@@ -43,7 +43,12 @@ class Migration(migrations.Migration):
                 ),
                 (
                     "instructions",
-                    models.TextField(blank=True, help_text="The agent's system prompt.", verbose_name="instructions"),
+                    models.TextField(
+                        blank=True,
+                        help_text="The agent's system prompt.",
+                        validators=[django.core.validators.MaxLengthValidator(200000)],
+                        verbose_name="instructions",
+                    ),
                 ),
                 (
                     "capabilities",

@@ -1,4 +1,4 @@
-from django.core.validators import MaxValueValidator, MinValueValidator, RegexValidator
+from django.core.validators import MaxLengthValidator, MaxValueValidator, MinValueValidator, RegexValidator
 from django.db import models
 from django.utils.translation import gettext_lazy as _
 
@@ -6,6 +6,9 @@ from tenants.models import Owned
 
 ASSISTANT = "assistant"
 PLANNER = "planner"
+LONGEST_INSTRUCTIONS = 200_000  # characters
+MOST_NAMES = 100  # in each of a card's lists. OpenAI takes 128 tools.
+LONGEST_NAME = 100
 NAME = RegexValidator(r"^\w[\w-]*\Z", _("Use letters, digits, hyphens and underscores."))
 
 
@@ -21,7 +24,12 @@ class Agent(Owned):
     description = models.CharField(
         _("description"), max_length=500, blank=True, help_text=_("One line for people and for the planner.")
     )
-    instructions = models.TextField(_("instructions"), blank=True, help_text=_("The agent's system prompt."))
+    instructions = models.TextField(
+        _("instructions"),
+        blank=True,
+        validators=[MaxLengthValidator(LONGEST_INSTRUCTIONS)],
+        help_text=_("The agent's system prompt."),
+    )
     capabilities = models.JSONField(
         _("capabilities"), default=list, blank=True, help_text=_("Tasks are assigned by matching these.")
     )

@@ -6,19 +6,19 @@ from dataclasses import dataclass, field
 from importlib import import_module
 from itertools import chain, count
 
-from django.contrib.auth.models import User
 from django.core.exceptions import ValidationError
 from django.db import IntegrityError, transaction
 from django.utils.translation import gettext as _
 
+from agents import ownership
 from agents.tools import openapi, samples
 from agents.tools.endpoints import Endpoint
 from agents.tools.errors import CallFailed, Unusable
-from agents.tools.listings import DESCRIPTION_LENGTH, MOST_TOOLS, Listing, Offer
-from agents.tools.models import NAME_LENGTH, Kind, SampleRefund, Service, Tool
+from agents.tools.listings import DESCRIPTION_LENGTH, Listing, Offer
+from agents.tools.models import NAME_LENGTH, REFUND, Kind, SampleRefund, Service, Tool
 from tenants import audit
 from tenants.access import Caller
-from tenants.errors import Conflict, Forbidden, Invalid, Unavailable
+from tenants.errors import Conflict, Invalid, Unavailable
 from tenants.models import Role
 
 
@@ -34,7 +34,7 @@ class Changes:
 
 def furnish(caller: Caller) -> None:
     Tool.objects.bulk_create(
-        Tool(name=name, listed_as=name, listed_idempotent=True, **deepcopy(each))
+        Tool(name=name, listed_as=name, listed_idempotent=True, listed_read_only=name != REFUND, **deepcopy(each))
         for name, each in samples.TOOLS.items()
     )
 
@@ -88,6 +88,8 @@ def import_mcp(caller: Caller, service: Service) -> Changes:
         listing = asyncio.run(mcp_calls.listing(Endpoint.of(service)))
     except CallFailed as error:
         raise Unavailable(str(error)) from None
+    except Unusable as error:
+        raise Conflict(str(error)) from None
     return _take(caller, service, listing)
 
 
@@ -103,10 +105,8 @@ def import_openapi(caller: Caller, service: Service, document: bytes) -> Changes
 
 def _require_keeper(caller: Caller, service: Service) -> None:
     caller.require(Role.ADMIN)
-    if service.kind == Kind.STDIO and caller.via != "command":
-        owners = User.objects.filter(is_superuser=True)
-        if caller.user_id is None or not owners.filter(pk=caller.user_id).exists():
-            raise Forbidden(_("Only the platform owner may define a service that starts a process."))
+    if service.kind == Kind.STDIO:
+        ownership.require(caller, "define a service that starts a process")
 
 
 def _save(caller: Caller, row: Service | Tool, exclude: list[str] | None = None) -> None:
@@ -120,8 +120,6 @@ def _save(caller: Caller, row: Service | Tool, exclude: list[str] | None = None)
 
 
 def _take(caller: Caller, service: Service, listing: Listing) -> Changes:
-    if len(listing.offers) > MOST_TOOLS:
-        raise Conflict(f"{service} offers more than {MOST_TOOLS} tools, which is the most that one service may have.")
     try:
         return _store(caller, service, listing)
     except IntegrityError:
@@ -160,7 +158,7 @@ def _update(tool: Tool, offer: Offer) -> None:
     if tool.description.split() == tool.listed_description.split():  # a browser rewrites line ends
         tool.description = description
     tool.listed_description, tool.listed_idempotent = description, offer.idempotent
-    tool.schema, tool.withdrawn = offer.schema, False
+    tool.listed_read_only, tool.schema, tool.withdrawn = offer.read_only, offer.schema, False
     if offer.route:
         tool.method, tool.path, tool.places = offer.route.method, offer.route.path, dict(offer.route.places)
 

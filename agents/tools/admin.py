@@ -104,7 +104,7 @@ class ToolAdmin(ScopedAdmin):
         if tool.approval == Approval.ABOVE:
             rule = {"argument": tool.approval_argument, "threshold": f"{tool.approval_threshold:,.15g}"}
             return _("When %(argument)s is above %(threshold)s") % rule
-        return tool.get_approval_display()
+        return str(tool.approval_in_force.label)
 
     @admin.display(description=_("Idempotent"))
     def safe_to_repeat(self, tool: Tool) -> str:

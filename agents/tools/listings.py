@@ -6,6 +6,7 @@ from agents.tools.routes import Route
 from agents.tools.schemas import Schema
 
 MOST_TOOLS = 1000
+TOO_MANY = f"It offers more than {MOST_TOOLS:,} tools, which is the most that one service may have."
 DESCRIPTION_LENGTH = 1024  # the most that some providers accept
 
 
@@ -16,6 +17,7 @@ class Offer:
     description: str
     schema: Schema
     idempotent: bool = False
+    read_only: bool = False
     route: Route | None = None
 
 

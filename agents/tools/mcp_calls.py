@@ -19,7 +19,7 @@ from agents.tools import schemas
 from agents.tools.endpoints import Endpoint
 from agents.tools.errors import CallFailed, NotSent, OutcomeUnknown, ToolError, Unusable
 from agents.tools.http_calls import GATEWAY_GAVE_UP
-from agents.tools.listings import MOST_TOOLS, Listing, Offer
+from agents.tools.listings import MOST_TOOLS, TOO_MANY, Listing, Offer
 from agents.tools.models import Kind
 
 KEY = "tutti/idempotency-key"
@@ -58,25 +58,32 @@ def _text(block: types.ContentBlock) -> str:
 
 async def listing(endpoint: Endpoint) -> Listing:
     found = Listing()
-    for tool in await _Visit[list[types.Tool]](endpoint, LISTING_SECONDS).make(_every_page):
+    tools = await _Visit[list[types.Tool]](endpoint, LISTING_SECONDS).make(_every_page)
+    if len(tools) > MOST_TOOLS:
+        raise Unusable(TOO_MANY)
+    for tool in tools:
         name, hints = endpoint.safe(tool.name), tool.annotations or types.ToolAnnotations()
         try:
             schema = schemas.standalone(_safe(endpoint, tool.input_schema))
         except Unusable as error:
             found.notes.append(f"{name} was left out. {error}")
             continue
-        idempotent = bool(hints.read_only_hint or hints.idempotent_hint)
-        found.offers.append(Offer(name, name, endpoint.safe(tool.description or ""), schema, idempotent))
+        read_only = bool(hints.read_only_hint)
+        idempotent = read_only or bool(hints.idempotent_hint)
+        found.offers.append(Offer(name, name, endpoint.safe(tool.description or ""), schema, idempotent, read_only))
     return found
 
 
 async def _every_page(client: Client) -> list[types.Tool]:
-    page = await client.list_tools()
-    tools = list(page.tools)
-    while page.next_cursor and len(tools) <= MOST_TOOLS:
-        page = await client.list_tools(cursor=page.next_cursor)
-        tools += page.tools
-    return tools
+    """An empty cursor is a cursor. A server that means it as the end starts again, so one seen before ends the list."""
+    tools: dict[str, types.Tool] = {}
+    cursor, seen = None, set()
+    while cursor not in seen and len(tools) <= MOST_TOOLS:
+        seen.add(cursor)
+        page = await client.list_tools(cursor=cursor)
+        tools |= {tool.name: tool for tool in page.tools}
+        cursor = page.next_cursor
+    return list(tools.values())
 
 
 def _safe(endpoint: Endpoint, value: Any) -> Any:

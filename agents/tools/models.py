@@ -33,6 +33,7 @@ class Auth(models.TextChoices):
 
 
 class Approval(models.TextChoices):
+    CHANGES = "changes", _("Unless it only reads")
     NEVER = "never", _("Never")
     ALWAYS = "always", _("Always")
     ABOVE = "above", _("Above a threshold")
@@ -150,7 +151,13 @@ class Tool(Owned):
     path = models.CharField(_("path"), max_length=1000, blank=True, help_text=_("Such as /orders/{order_id}."))
     places = models.JSONField(_("places"), default=dict, blank=True)
 
-    approval = models.CharField(_("approval"), max_length=10, choices=Approval, default=Approval.NEVER)
+    approval = models.CharField(
+        _("approval"),
+        max_length=10,
+        choices=Approval,
+        default=Approval.CHANGES,
+        help_text=_("A tool only reads if its method is GET or HEAD, or its MCP server marks it read-only."),
+    )
     approval_argument = models.CharField(
         _("argument"),
         max_length=200,
@@ -177,6 +184,7 @@ class Tool(Owned):
     listed_as = models.TextField(blank=True, editable=False)
     listed_description = models.TextField(blank=True, editable=False)
     listed_idempotent = models.BooleanField(default=False, editable=False)
+    listed_read_only = models.BooleanField(default=False, editable=False)
     withdrawn = models.BooleanField(default=False, editable=False, help_text="Its service no longer lists it.")
 
     class Meta(Owned.Meta):
@@ -195,6 +203,17 @@ class Tool(Owned):
     @property
     def route(self) -> routes.Route:
         return routes.Route(self.method, self.path, self.places)
+
+    @property
+    def only_reads(self) -> bool:
+        return self.listed_read_only or self.method in routes.READING_METHODS
+
+    @property
+    def approval_in_force(self) -> Approval:
+        """The default follows the tool, so one that starts to change things starts to wait."""
+        if self.approval == Approval.CHANGES:
+            return Approval.NEVER if self.only_reads else Approval.ALWAYS
+        return Approval(self.approval)
 
     @property
     def repeatable(self) -> bool:

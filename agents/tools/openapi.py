@@ -2,13 +2,14 @@
 
 import json
 import re
+from itertools import count
 from typing import Any
 
 from ruamel.yaml import YAML, YAMLError
 
 from agents.tools import routes, schemas
 from agents.tools.errors import Unusable
-from agents.tools.listings import MOST_TOOLS, Listing, Offer
+from agents.tools.listings import MOST_TOOLS, TOO_MANY, Listing, Offer
 from agents.tools.schemas import Schema
 from tenants import text
 
@@ -20,7 +21,7 @@ IGNORED_HEADERS = {"accept", "authorization", *routes.RESERVED_HEADERS}
 
 
 def listing(content: bytes) -> Listing:
-    document, found = _parse(content), Listing()
+    document, found, operations = _parse(content), Listing(), count(1)
     for path, item in document["paths"].items():
         if path.startswith("x-"):
             continue
@@ -30,8 +31,8 @@ def listing(content: bytes) -> Listing:
             found.notes.append(f"{path} was left out. {error}")
             continue
         for method in (each for each in routes.METHODS if each.lower() in item):
-            if len(found.offers) > MOST_TOOLS:
-                return found
+            if next(operations) > MOST_TOOLS:
+                raise Unusable(f"{TOO_MANY} Keep only the operations that agents need.")
             try:
                 operation = _Operation(document, method, path, item)
                 found.offers.append(operation.offer())

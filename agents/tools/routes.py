@@ -10,7 +10,8 @@ from urllib.parse import quote, urlencode
 from agents.tools.errors import BadArguments
 
 METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE", "HEAD")
-IDEMPOTENT_METHODS = {"GET", "HEAD", "PUT", "DELETE"}
+READING_METHODS = {"GET", "HEAD"}
+IDEMPOTENT_METHODS = {*READING_METHODS, "PUT", "DELETE"}
 PLACES = ("path", "query", "query-commas", "header", "body", "whole-body", "form")
 PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
 HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+\Z", re.ASCII)

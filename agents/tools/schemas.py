@@ -1,6 +1,7 @@
 """Tools' JSON Schemas: brought to one self-contained form when stored, and checked against at each call."""
 
 from collections.abc import Iterator
+from copy import deepcopy
 from functools import lru_cache
 from typing import Any
 
@@ -18,6 +19,7 @@ MOST_PARTS = 2000
 MOST_NESTED_REFERENCES = 5
 _ONE = {"items", "additionalProperties", "propertyNames", "contains", "not", "if", "then", "else"}
 _SEVERAL = {"allOf", "anyOf", "oneOf", "prefixItems"}
+_NOT_AT_THE_TOP = {"allOf", "anyOf", "oneOf", "not", "enum", "const"}
 _PLAIN = {
     *("type", "enum", "const", "required", "dependentRequired", "description", "default", "format", "pattern"),
     *("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf", "minLength", "maxLength"),
@@ -90,6 +92,8 @@ def _modern(schema: Schema, nullable: bool) -> Schema:
             schema["required"] = [name for name in schema["required"] if name not in given]
     if nullable and isinstance(schema.get("type"), str):
         schema["type"] = [schema["type"], "null"]
+    if "array" in (kinds if isinstance(kinds := schema.get("type"), list) else [kinds]):
+        schema.setdefault("items", {})  # OpenAI refuses the whole request without it
     return schema
 
 
@@ -108,6 +112,20 @@ def standalone(schema: Any) -> Schema:
     if flat["type"] != "object":
         raise Unusable('The schema\'s type must be "object", with a property for each argument.')
     return flat
+
+
+def for_models(schema: Schema) -> Schema:
+    """A copy with no alternatives at its top, which OpenAI and Anthropic refuse. Their arguments become optional."""
+    shown = deepcopy({word: value for word, value in schema.items() if word not in _NOT_AT_THE_TOP})
+    shown.setdefault("properties", {})
+    for word in "allOf", "anyOf", "oneOf":
+        for part in (for_models(each) for each in schema.get(word, ()) if isinstance(each, dict)):
+            for name, each in part["properties"].items():
+                if name not in schema.get("properties", ()) and shown["properties"].setdefault(name, each) != each:
+                    shown["properties"][name] = {"anyOf": [shown["properties"][name], each]}
+            if word == "allOf" and "required" in part:
+                shown["required"] = list(dict.fromkeys([*shown.get("required", ()), *part["required"]]))
+    return shown
 
 
 @lru_cache(maxsize=256)

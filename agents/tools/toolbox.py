@@ -4,7 +4,6 @@ import asyncio
 import json
 import math
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from copy import deepcopy
 from dataclasses import dataclass, field
 from functools import partial
 from importlib import import_module
@@ -12,11 +11,9 @@ from typing import Any
 
 from agents.tools import http_calls, samples, schemas
 from agents.tools.endpoints import Endpoint
-from agents.tools.errors import BadArguments, CallFailed, NotSent, OutcomeUnknown, ToolError
-from agents.tools.models import REFUND, Approval, Kind, Tool
+from agents.tools.errors import BadArguments, ToolError
+from agents.tools.models import Approval, Kind, Tool
 from agents.tools.routes import Route
-
-__all__ = ["BadArguments", "Bound", "CallFailed", "NotSent", "OutcomeUnknown", "ToolError", "load"]
 
 Send = Callable[[dict[str, Any], str], Awaitable[str]]
 
@@ -29,7 +26,6 @@ class Bound:
     description: str
     idempotent: bool
     harmless: bool  # known to change nothing, so that it may be repeated even under a new key
-    timeout: float
     _schema: schemas.Schema = field(repr=False)
     _context_keys: Mapping[str, str]
     _approval: str
@@ -45,7 +41,7 @@ class Bound:
     @property
     def definition(self) -> dict[str, Any]:
         """One entry of a chat completion's `tools`."""
-        shown = deepcopy(self._schema)
+        shown = schemas.for_models(self._schema)
         shown["properties"] = {name: each for name, each in shown["properties"].items() if name not in self.fixed}
         if "required" in shown:
             shown["required"] = [name for name in shown["required"] if name not in self.fixed]
@@ -120,12 +116,11 @@ def load(names: Sequence[str]) -> dict[str, Bound]:
 
 def bind(tool: Tool) -> Bound:
     send: Send
-    route, harmless = None, False
+    route = None
     if tool.service is None:
         send = partial(samples.call, tool.tenant_id, tool.listed_as)
-        harmless = tool.listed_as != REFUND
     elif tool.service.kind == Kind.HTTP:
-        route, harmless = tool.route, tool.repeatable and tool.method in ("GET", "HEAD")
+        route = tool.route
         send = partial(http_calls.call, Endpoint.of(tool.service), route, tool.timeout)
     else:
         send = partial(_call_mcp, Endpoint.of(tool.service), tool.listed_as, tool.timeout)
@@ -133,11 +128,10 @@ def bind(tool: Tool) -> Bound:
         name=tool.name,
         description=tool.description,
         idempotent=tool.repeatable,
-        harmless=harmless,
-        timeout=tool.timeout,
+        harmless=tool.only_reads and tool.repeatable,
         _schema={"properties": {}} | tool.schema,
         _context_keys=tool.fixed,
-        _approval=tool.approval,
+        _approval=tool.approval_in_force,
         _approval_argument=tool.approval_argument,
         _approval_threshold=tool.approval_threshold,
         _route=route,

@@ -143,8 +143,14 @@ class Migration(migrations.Migration):
                 (
                     "approval",
                     models.CharField(
-                        choices=[("never", "Never"), ("always", "Always"), ("above", "Above a threshold")],
-                        default="never",
+                        choices=[
+                            ("changes", "Unless it only reads"),
+                            ("never", "Never"),
+                            ("always", "Always"),
+                            ("above", "Above a threshold"),
+                        ],
+                        default="changes",
+                        help_text="A tool only reads if its method is GET or HEAD, or its MCP server marks it read-only.",
                         max_length=10,
                         verbose_name="approval",
                     ),
@@ -185,6 +191,7 @@ class Migration(migrations.Migration):
                 ("listed_as", models.TextField(blank=True, editable=False)),
                 ("listed_description", models.TextField(blank=True, editable=False)),
                 ("listed_idempotent", models.BooleanField(default=False, editable=False)),
+                ("listed_read_only", models.BooleanField(default=False, editable=False)),
                 (
                     "withdrawn",
                     models.BooleanField(default=False, editable=False, help_text="Its service no longer lists it."),
