@@ -21,9 +21,12 @@ PERMANENT = (ASSISTANT, PLANNER)
 FIRST_CEILING = 2_000_000  # tokens a month on the platform's provider
 
 
+def builtins() -> list[Agent]:
+    cards = tomllib.loads(Path(__file__).with_name("builtin.toml").read_text("utf-8"))
+    return [Agent(name=name, **card) for name, card in cards.items()]
+
+
 def furnish(caller: Caller) -> None:
-    with Path(__file__).with_name("builtin.toml").open("rb") as file:
-        Agent.objects.bulk_create(Agent(name=name, **card) for name, card in tomllib.load(file).items())
     if Tenant.objects.get(pk=caller.tenant_id).slug != DEFAULT_TENANT:
         Budget.objects.create(kind=Budget.Kind.PLATFORM, max_tokens=FIRST_CEILING)
 

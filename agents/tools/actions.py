@@ -32,11 +32,11 @@ class Changes:
     notes: list[str] = field(default_factory=list)
 
 
-def furnish(caller: Caller) -> None:
-    Tool.objects.bulk_create(
+def builtins() -> list[Tool]:
+    return [
         Tool(name=name, listed_as=name, listed_idempotent=True, listed_read_only=name != REFUND, **deepcopy(each))
         for name, each in samples.TOOLS.items()
-    )
+    ]
 
 
 def save_service(caller: Caller, service: Service) -> Service:
