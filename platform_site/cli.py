@@ -6,8 +6,14 @@ import io
 import os
 import sys
 
+import django
 from django.core.exceptions import ImproperlyConfigured
-from django.core.management import execute_from_command_line
+from django.core.management import execute_from_command_line, get_commands, load_command_class
+
+from platform_site import __version__
+
+LIBRARIES = ("django", "drf_spectacular", "rest_framework")
+UNLISTED = ("isolate", "makemessages")
 
 
 def main() -> None:
@@ -19,12 +25,23 @@ def main() -> None:
             stream.reconfigure(encoding="utf-8", errors="replace", line_buffering=True)
     os.environ["DJANGO_SETTINGS_MODULE"] = os.environ.get("TUTTI_SETTINGS", "platform_site.settings")
     try:
-        execute_from_command_line(["tutti", *sys.argv[1:]])
+        match sys.argv[1:]:
+            case [] | ["help" | "--help" | "-h"]:
+                _print_commands()
+            case ["version" | "--version"]:
+                print(__version__)
+            case arguments:
+                execute_from_command_line(["tutti", *arguments])
     except ImproperlyConfigured as error:
         sys.exit(f"tutti: {error}")
     except KeyboardInterrupt:
         sys.exit(130)
 
 
-if __name__ == "__main__":
-    main()
+def _print_commands() -> None:
+    django.setup()
+    print("Usage: tutti COMMAND [--help]\n")
+    for name, app in sorted(get_commands().items()):
+        if not app.startswith(LIBRARIES) and name not in UNLISTED:
+            print(f"  {name:<14}{load_command_class(app, name).help}")
+    print("\nDjango's own commands work too. `tutti help --commands` lists them all.")

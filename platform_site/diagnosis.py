@@ -38,7 +38,7 @@ def database() -> str:
 
 def messages() -> str:
     if not settings.REDIS_URL:
-        return "not configured, so processes poll the database"
+        return "not configured, which one machine does not need"
     try:
         redis.Redis.from_url(settings.REDIS_URL, socket_timeout=3, socket_connect_timeout=3).ping()
     except redis.RedisError as error:

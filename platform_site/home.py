@@ -25,9 +25,17 @@ def secret_key(home: Path) -> str:
         if not path.exists():
             with FileLock(home / "secret_key.lock"):
                 if not path.exists():
-                    draft = path.with_suffix(".new")
-                    draft.write_text(secrets.token_urlsafe(50))
-                    draft.replace(path)
+                    _write_key(path)
         return path.read_text().strip()
     except OSError as error:
         raise ImproperlyConfigured(f"Cannot use {path}: {error.strerror}.") from None
+
+
+def _write_key(path: Path) -> None:
+    """Whole or not at all, even through a power cut: stored credentials open under no other."""
+    draft = path.with_suffix(".new")
+    with draft.open("w") as file:
+        file.write(secrets.token_urlsafe(50))
+        file.flush()
+        os.fsync(file.fileno())
+    draft.replace(path)

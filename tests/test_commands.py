@@ -6,6 +6,7 @@ import socket
 import stat
 import subprocess
 import sys
+from pathlib import Path
 
 import httpx2
 import pytest
@@ -90,6 +91,27 @@ def test_a_busy_port_and_a_wrong_setting_each_give_one_line(own):
     assert "in use" in line
     [line] = own.run("up", check=False, DATABASE_URL="mysql://x").stderr.splitlines()
     assert "DATABASE_URL" in line
+
+
+@pytest.mark.once
+def test_a_wrong_key_and_a_missing_download_each_give_one_line(own, model, tmp_path):
+    model.key = "another"
+    [line] = own.run("up", "--port", "0", check=False, TUTTI_MODEL="").stderr.splitlines()
+    assert "refused the API key" in line
+    hub = {"HF_ENDPOINT": f"http://127.0.0.1:{services.free_port()}", "HF_HUB_CACHE": str(tmp_path / "hub")}
+    local = {"OPENAI_BASE_URL": "", "OPENAI_API_KEY": "", "TUTTI_LOCAL_MODEL": "test/absent"}
+    [line] = own.run("up", "--port", "0", check=False, **hub, **local).stderr.splitlines()
+    assert "Check the network" in line
+
+
+@pytest.mark.once
+def test_ask_refuses_endless_input_and_help_lists_only_our_commands(site):
+    with Path("/dev/zero").open("rb") as endless:
+        done = subprocess.run([*site.command, "ask"], env=site.env, stdin=endless, capture_output=True, text=True)
+    assert done.stderr == "CommandError: Standard input is over the limit of 2,000,000 characters.\n"
+    listed = set(re.findall(r"^  (\w+) +\w", site.run().stdout, re.MULTILINE))
+    assert {"up", "ask", "qcluster", "verify"} <= listed
+    assert not {"flush", "isolate"} & listed
 
 
 @pytest.mark.once

@@ -37,17 +37,18 @@ class Installation:
         self.env = {name: value for name, value in os.environ.items() if not name.startswith(ours)}
         self.env |= {"TUTTI_HOME": str(home), "OPENAI_BASE_URL": model.url, "OPENAI_API_KEY": "sk-platform-secret"}
         self.env |= {"TUTTI_MODEL": "scripted", "TUTTI_DRAIN_SECONDS": "2", **settings}
+        self.command = [sys.executable, ROOT / "manage.py"]
         self.processes = []
 
     def run(self, *arguments, input=None, check=True, **env):
-        command = [sys.executable, ROOT / "manage.py", *arguments]
+        command = [*self.command, *arguments]
         done = subprocess.run(command, env=self.env | env, input=input, capture_output=True, encoding="utf-8")
         assert not check or done.returncode == 0, done.stderr
         return done
 
     def spawn(self, *arguments, **env):
         with self.log.open("a") as log:
-            command = [sys.executable, ROOT / "manage.py", *map(str, arguments)]
+            command = [*self.command, *map(str, arguments)]
             process = psutil.Popen(command, env=self.env | env, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
         self.processes.append(process)
         return process

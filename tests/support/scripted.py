@@ -106,7 +106,7 @@ class ScriptedModel:
         self.url = f"http://127.0.0.1:{self.port}/v1"
         self.reset()
         self._loop = asyncio.new_event_loop()
-        app = web.Application(client_max_size=2**26)
+        app = web.Application(client_max_size=2**26, middlewares=[self._check_key])
         app.add_routes([web.post("/v1/chat/completions", self._complete), web.get("/v1/models", self._models)])
         app.add_routes([web.post("/v1/embeddings", self._embed)])
         self._runner = web.AppRunner(app, handler_cancellation=True, access_log=None, shutdown_timeout=0.1)
@@ -117,6 +117,7 @@ class ScriptedModel:
     def reset(self):
         self.calls, self.names, self._scripts, self._plans = [], ["scripted"], {}, [Reply("[]")]
         self.embedded, self.meanings, self.embedding_reply = [], [], None
+        self.key = None  # any will do
 
     def close(self):
         asyncio.run_coroutine_threadsafe(self._runner.cleanup(), self._loop).result()
@@ -143,6 +144,12 @@ class ScriptedModel:
         reply = queue.pop(0) if len(queue) > 1 else queue[0]
         reply = reply(call) if callable(reply) else reply
         return Reply(reply) if isinstance(reply, str) else reply
+
+    @web.middleware
+    async def _check_key(self, request, handler):
+        if self.key and request.headers.get("Authorization") != f"Bearer {self.key}":
+            return web.json_response({"error": {"message": "Incorrect API key"}}, status=401)
+        return await handler(request)
 
     async def _models(self, request):
         return web.json_response({"object": "list", "data": [{"id": name, "object": "model"} for name in self.names]})

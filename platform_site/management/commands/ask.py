@@ -9,7 +9,8 @@ from django.core.management import CommandError
 from approvals.models import Approval
 from orchestration import reports
 from orchestration.actions import control, starting
-from orchestration.contracts import NewRun
+from orchestration.contracts import MAX_INPUT, NewRun
+from orchestration.engine import leases
 from orchestration.models import Status
 from platform_site import terminal
 from platform_site.management import base
@@ -17,6 +18,8 @@ from platform_site.progress import printable
 from platform_site.supervisor import Supervisor
 from tenants import access, actions, links, scope
 from tenants.errors import Conflict, Forbidden, Invalid
+
+MAX_BYTES = 4 * (MAX_INPUT + 1)  # the widest characters, after a byte order mark
 
 
 class Command(base.InstallationCommand):
@@ -51,8 +54,10 @@ class Command(base.InstallationCommand):
     def _read_input(self) -> str:
         if sys.stdin.isatty():
             self.stderr.write("Type the request, then Ctrl-D.", str)
+        if len(typed := sys.stdin.buffer.read(MAX_BYTES + 1)) > MAX_BYTES:
+            raise CommandError(f"Standard input is over the limit of {MAX_INPUT:,} characters.")
         try:
-            return sys.stdin.buffer.read().decode("utf-8-sig")
+            return typed.decode("utf-8-sig")
         except UnicodeDecodeError as error:
             raise CommandError(f"Standard input is not UTF-8 text (byte {error.start}). Save it as UTF-8.") from None
 
@@ -63,6 +68,8 @@ class Command(base.InstallationCommand):
             for approval in Approval.objects.filter(run_id=report["id"], status=Approval.Status.PENDING):
                 self.stderr.write(printable(f"Waiting for a decision: {approval}"), str)
                 self.stdout.write(links.to("approval", approval.id))
+            if not leases.serving().exists():
+                self.stderr.write("Start `tutti up` to open this link.", str)
         elif report["status"] == Status.PAUSED:
             cause = printable(report["error"] or "")
             raise CommandError(f"The run is paused. {cause} Resume it at {links.to('run', report['id'])}")

@@ -6,7 +6,7 @@ from platform_site import diagnosis
 
 
 class Command(BaseCommand):
-    help = "Checks the database, Redis, the store, the model and the sandbox, and says how to mend each."
+    help = "Checks the database, Redis, the workers, the store, the model and the sandbox, and says how to mend each."
     requires_system_checks = []
 
     def handle(self, **options: Any) -> None:

@@ -27,6 +27,8 @@ SYSTEM_PACKAGES = {
     "junit5": lambda: Path("/usr/share/java/junit-jupiter-api.jar").exists(),
     "libjacoco-java": lambda: Path("/usr/share/java/org.jacoco.agent.jar").exists(),
     "git": lambda: shutil.which("git"),
+    "curl": lambda: shutil.which("curl"),
+    "jq": lambda: shutil.which("jq"),
     "gettext": lambda: shutil.which("xgettext"),
     "libassertj-core-java": lambda: Path("/usr/share/maven-repo/org/assertj").is_dir(),
     "redis-server": lambda: shutil.which("redis-server"),
@@ -42,9 +44,9 @@ class Command(BaseCommand):
         parser.add_argument("pytest", nargs=REMAINDER, help="Paths and options for pytest.")
 
     def handle(self, pytest: list[str], **options: Any) -> None:
+        if settings.ASSETS == settings.SITE:
+            raise CommandError("The installed package has no tests. Run ./tutti test in a clone.")
         os.chdir(settings.SITE.parent)
-        if not Path("tests").is_dir():
-            raise CommandError("The tests are in the source checkout. Run ./tutti test there.")
         self._install_system_packages()
         with tempfile.TemporaryDirectory() as home:
             # Whatever installation the shell points at, the checks must not touch it.
