@@ -3,15 +3,19 @@
 import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Any, Literal
 from uuid import UUID
 
+from django.contrib.auth.hashers import UNUSABLE_PASSWORD_PREFIX
+from django.db.models import OuterRef, Subquery
+from django.utils import timezone
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 
 from tenants import database, scope
 from tenants.errors import Forbidden, Refused, Unauthenticated
-from tenants.models import ApiKey, Member, Role
+from tenants.models import ApiKey, Identity, Member, Role
 from tenants.prepared import Among, Query
 
 Via = Literal["api", "console", "admin", "socket", "command", "system"]
@@ -19,6 +23,9 @@ RANK = {role: rank for rank, role in enumerate(Role.values)}
 SESSION_TENANT = "tenant"
 SHARED_ACCOUNT = "api:"  # starts the name behind keys that are nobody's. No person can choose a name with a colon.
 SUSPENDED = gettext_lazy("This tenant is suspended. Ask the platform owner.")
+# A provider does not say when it removes someone. So the keys of a person who has no other way in rest on its word.
+VOUCHED_FOR = timedelta(days=30)
+LAPSED = f"This key's holder has not signed in for {VOUCHED_FOR.days} days. It works again once they do."
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,7 +62,9 @@ def digest(secret: str) -> str:
 
 _keys = ApiKey.objects.filter(Among("digest"), revoked_at=None, member__user__is_active=True)
 _member = "member__user_id", "member__user__username", "role", "member__role"
-_holders = Query(_keys.values_list("digest", "tenant_id", *_member, "tenant__suspended"))
+_only_way = Identity.objects.filter(user=OuterRef("member__user"), user__password__startswith=UNUSABLE_PASSWORD_PREFIX)
+_vouched_at = Subquery(_only_way.values("user__last_login")[:1])
+_holders = Query(_keys.values_list("digest", "tenant_id", *_member, "tenant__suspended", _vouched_at))
 
 
 def by_keys(headers: Sequence[str]) -> list[Caller | Refused]:
@@ -63,9 +72,13 @@ def by_keys(headers: Sequence[str]) -> list[Caller | Refused]:
     digests = [digest(key) if (key := _bearer(header)) else "" for header in headers]
     found: dict[str, Caller | Refused] = {"": Unauthenticated("Send an API key as `Authorization: Bearer KEY`.")}
     with scope.everywhere():
-        for key_digest, tenant_id, user_id, name, *roles, suspended in _holders(set(digests)):
-            role = min(roles, key=RANK.__getitem__)
-            found[key_digest] = Forbidden(SUSPENDED) if suspended else Caller(tenant_id, user_id, name, role, "api")
+        for key_digest, tenant_id, user_id, name, *roles, suspended, vouched_at in _holders(set(digests)):
+            if suspended:
+                found[key_digest] = Forbidden(SUSPENDED)
+            elif vouched_at and timezone.now() - vouched_at > VOUCHED_FOR:
+                found[key_digest] = Unauthenticated(LAPSED)
+            else:
+                found[key_digest] = Caller(tenant_id, user_id, name, min(roles, key=RANK.__getitem__), "api")
     return [found.get(each) or Unauthenticated("This API key is unknown or revoked.") for each in digests]
 
 

@@ -8,6 +8,7 @@ from tenants.accounts import views as accounts
 urlpatterns = [
     path("join/<str:token>/", accounts.join, name="join"),
     path("account/", accounts.account, name="account"),
+    path("account/email/<token>/", accounts.confirm_email, name="confirm-email"),
     path("password/", accounts.forgotten, name="forgotten"),
     path("password/<uidb64>/<token>/", accounts.Reset.as_view(), name="reset"),
     path("sso/", sso.leave, name="sso"),

@@ -1,5 +1,7 @@
 """Invitations, passwords, languages and tenants' links. Most use the tests' own Django, whose settings can change."""
 
+import io
+import logging
 import re
 import secrets
 from concurrent.futures import ThreadPoolExecutor
@@ -15,7 +17,7 @@ from django.utils import timezone, translation
 from django.utils.module_loading import import_string
 
 from tenants import access, actions, scope, throttle
-from tenants.accounts import guesses
+from tenants.accounts import forms, guesses
 from tenants.models import AuditEntry, Invitation, Job, Member, Strike, Tenant
 from tests.support.people import Visitor, owner_session
 from tests.support.receivers import MailServer
@@ -71,7 +73,7 @@ def signed_in(person):
 
 
 def link_in(text):
-    return re.search(r"https?://[\w.:]+/(join|password/\w+)/[\w-]+/", text)[0]
+    return re.search(r"https?://[\w.:]+/(join|password/\w+|account/email)/[\w:.-]+/", text)[0]
 
 
 def changes(person):
@@ -105,8 +107,52 @@ def test_an_invitation_is_mailed_and_renewed_and_its_address_recovers_nothing(pe
 
     own = {"change": "email", "email": f"{name}@own.example"}
     assert "not your password" in guest.post("/account/", own | {"password": "wrong"}).text
-    guest.post("/account/", own | {"password": PASSWORD})
+    _, [(to, _, text)] = mailed(guest, "/account/", own | {"password": PASSWORD})
+    confirmation = link_in(text)
+    assert (to, guest.get(confirmation).status_code, admin.post(confirmation).status_code) == (own["email"], 200, 404)
+    assert Visitor().post(confirmation).url.startswith("/admin/login/")
+    assert mailed(Visitor(), "/password/", {"name": own["email"]})[1] == []
+    assert [guest.post(confirmation).status_code for _ in range(2)] == [302, 404]
     assert [to for to, *_ in mailed(Visitor(), "/password/", {"name": name})[1]] == [own["email"]]
+
+
+@pytest.mark.once
+def test_joining_confirms_an_address_and_is_no_way_to_list_names(team, new_team, mailed, monkeypatch):
+    def invitation(team):
+        with team.scope():
+            return actions.invite(access.system(team.tenant.id), Invitation(role="viewer"))
+
+    def refusal(link, name):
+        return Visitor().post(link, {"username": name}).context["form"].errors.get("username", [""])[0]
+
+    monkeypatch.setattr(forms, "TAKEN_NAMES", 2)
+    other, link, name = new_team(), invitation(team), f"guest-{secrets.token_hex(4)}"
+    shared, taken = f"{access.SHARED_ACCOUNT}{other.tenant.slug}", other.admin.user.username
+    User.objects.create_user(shared)
+    assert refusal(link, shared) == refusal(link, f"{shared}-not") != ""
+    tried = [refusal(link, each)[:8] for each in (name, taken, name, taken.upper(), taken, name)]
+    assert tried == ["", "A user w", "", "A user w", "Too many", "Too many"]
+
+    form = {"username": name, "email": f"{name}@own.example", "password1": PASSWORD, "password2": PASSWORD}
+    _, [(to, _, text)] = mailed(guest := Visitor(), invitation(other), form)
+    assert (to, User.objects.get(username=name).email) == (form["email"], "")
+    guest.post(link_in(text))
+    assert User.objects.get(username=name).email == form["email"]
+
+
+@pytest.mark.once
+def test_a_failure_logs_no_links_token(site, monkeypatch):
+    def fail(*arguments):
+        raise RuntimeError("Broken.")
+
+    monkeypatch.setattr(access, "by_session", fail)
+    [handler] = [each for each in logging.getLogger().handlers if each.name == "stderr"]
+    monkeypatch.setattr(handler, "stream", log := io.StringIO())
+    token = secrets.token_urlsafe()
+    for path in "/join/{}/", "/join/{}", "/password/MQ/{}/", "/account/email/{}/":
+        assert Visitor(raise_request_exception=False).get(path.format(token)).status_code == 500
+        assert f"Internal Server Error: {path.format('TOKEN')}\n" in log.getvalue()
+    assert token not in log.getvalue()
 
 
 def test_a_password_is_reset_by_mail(person, mailed, settings):

@@ -1,12 +1,15 @@
 """Single sign-on, between the tests' own Django and a provider on loopback."""
 
 import secrets
+from datetime import timedelta
 
 import httpx2
 import pytest
 from django.contrib.auth.models import User
+from django.utils import timezone
 
 from tenants import access, actions
+from tenants.accounts import oidc, sso
 from tenants.errors import Conflict
 from tenants.models import Identity, Invitation
 from tests.support.identity import IdentityProvider, new_key
@@ -56,6 +59,8 @@ def test_a_newcomer_needs_an_invitation(team, provider):
     assert (user.username, user.email, user.has_usable_password()) == (name, "", False)
     assert [(each.tenant, each.role) for each in access.memberships(user)] == [(team.tenant, "approver")]
 
+    assert visitor.session.get_expiry_age() <= sso.SESSION_LIFE.total_seconds()
+
     provider.sign_in_as("new", preferred_username="renamed")
     later = Visitor()
     assert (through_provider(later, "/inbox/").url, later.name) == ("/inbox/", name)
@@ -93,6 +98,36 @@ def test_an_account_is_linked_by_its_password_and_never_by_its_email(site, team,
     assert through_provider(Visitor()).status_code == 403
 
 
+def test_a_session_and_keys_last_only_while_the_provider_vouches(team, provider, linked):
+    visitor, api, colleague = Visitor(), team.admin.api, team.person("viewer")
+    long_ago = timezone.now() - access.VOUCHED_FOR - timedelta(minutes=1)
+    User.objects.filter(pk__in=[linked.pk, colleague.user.pk]).update(last_login=long_ago)
+    assert (api.get("runs/").status_code, colleague.api.get("runs/").status_code) == (401, 200)
+    assert "has not signed in for 30 days" in api.post("runs/", json={"input": "x"}).json()["detail"]
+    through_provider(visitor)
+    assert api.get("runs/").status_code == 200
+    ends = visitor.session.get_expiry_date()
+    visitor.post(f"/tenants/{team.tenant.slug}/switch/")
+    assert visitor.session.get_expiry_date() == ends <= timezone.now() + sso.SESSION_LIFE
+    User.objects.filter(pk=linked.pk).update(last_login=long_ago, password="a hash")
+    assert api.get("runs/").status_code == 200
+
+
+@pytest.mark.once
+def test_what_the_specification_leaves_to_the_provider(provider, monkeypatch, settings):
+    documents, profile = provider.documents(), {"sub": "new", "preferred_username": "from-userinfo"}
+    discovery = documents["/.well-known/openid-configuration"]
+    discovery["userinfo_endpoint"] = f"{provider.url}/userinfo"
+    documents["/keys"]["keys"].insert(0, {"kid": "current", "kty": "EC"})
+    monkeypatch.setattr(provider, "documents", lambda: documents | {"/userinfo": profile})
+    for subject, label in ("new", "from-userinfo"), ("another", "another"):
+        provider.sign_in_as(subject, signed_with=(provider.key, "PS256"), aud=["tutti", "another"], azp="tutti")
+        assert through_provider(Visitor()).context["proof"]["label"] == label
+    settings.OIDC_ISSUER = "https://id.example"
+    with pytest.raises(ValueError, match="Must start with https"):
+        oidc.Provider.model_validate(discovery)
+
+
 @pytest.mark.once
 def test_a_bad_token_signs_nobody_in(provider, linked, caplog):
     for wrong, cause in [
@@ -100,6 +135,7 @@ def test_a_bad_token_signs_nobody_in(provider, linked, caplog):
         ({"nonce": None}, "nonce"),
         ({"aud": "another"}, "Audience"),
         ({"aud": ["tutti", "another"], "azp": "another"}, "another client"),
+        ({"aud": ["tutti", "another"]}, "another client"),
         ({"iss": f"{provider.url}/another"}, "issuer"),
         ({"exp": 1}, "expired"),
         ({"sub": "linked\0"}, "subject"),

@@ -1,3 +1,4 @@
+from collections.abc import Callable
 from typing import Any
 
 from django.contrib.auth.models import User
@@ -43,7 +44,6 @@ def set_password(user: User, password: str, how: str) -> None:
 
 @transaction.atomic
 def set_email(user: User, email: str) -> None:
-    """Whoever reads this address can reset the password, so no tenant's administrator ever chooses it."""
     if email != user.email:
         user.email = email
         user.save(update_fields=["email"])
@@ -53,10 +53,14 @@ def set_email(user: User, email: str) -> None:
 def ask_for_reset(name_or_email: str, client: str) -> None:
     """A job looks for the account, so that neither the answer nor its timing tells whether there is one."""
     throttle.strike({f"reset {name_or_email.lower()}": RESETS_FOR_NAME, f"resets from {client}": RESETS_FOR_ADDRESS})
-    # Every job needs a tenant that is not suspended. No tenant can see its jobs.
+    in_any_tenant(jobs.enqueue, mail_resets, name_or_email, translation.get_language())
+
+
+def in_any_tenant(enqueue: Callable[..., None], /, *arguments: Any, **options: Any) -> None:
+    """Every job needs a tenant that is not suspended. No tenant can see its jobs."""
     if host := Tenant.objects.filter(suspended=False).order_by("created_at").first():
         with scope.tenant(host.id):
-            jobs.enqueue(mail_resets, name_or_email, translation.get_language())
+            enqueue(*arguments, **options)
 
 
 @transaction.atomic

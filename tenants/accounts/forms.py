@@ -1,19 +1,23 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
+from uuid import UUID
 
 from django import forms
+from django.conf import settings
 from django.contrib.auth import forms as auth
 from django.contrib.auth.models import User
 from django.http import HttpRequest
 from django.utils.translation import gettext_lazy as _
 from unfold.forms import AdminOwnPasswordChangeForm
 
+from tenants import throttle
 from tenants.accounts import actions, guesses
 from tenants.errors import TooMany
 
 THROTTLED = "throttled"
-EMAIL_ADVICE = _("A link to reset your password goes here. Use an address that only you can read.")
+TAKEN_NAMES = 20  # that one tenant's invitations may find, in the throttle's window
+EMAIL_ADVICE = _("Once you have confirmed it, links to reset your password go here. Use one that only you can read.")
 
 
 @contextmanager
@@ -88,24 +92,48 @@ class EmailForm(ConfirmForm):
     field_order = ["email", "password"]
 
 
-class JoinForm(auth.UserCreationForm):
-    """The address is never filled in from the invitation, since whoever wrote that could then reset the password."""
+class NewAccountForm(forms.ModelForm):
+    """People sign in by name alone, so a taken one must be refused, whichever tenant its holder is in.
 
-    class Meta(auth.UserCreationForm.Meta):
-        fields = ("username", "email")
-        labels = {"email": _("Email (optional)")}
-        help_texts = {"email": EMAIL_ADVICE}
-
-
-class NameForm(forms.ModelForm):
-    """For an account with no password, which only single sign-on opens."""
-
-    clean_username = auth.UserCreationForm.clean_username
+    The refusals are counted, or an administrator could use an invitation to test a list of names.
+    """
 
     class Meta:
         model = User
         fields = ["username"]
         field_classes = {"username": auth.UsernameField}
+
+    def __init__(self, tenant_id: UUID, *args: Any, **options: Any) -> None:
+        self.tenant_id = tenant_id
+        super().__init__(*args, **options)
+
+    def clean_username(self) -> str:
+        name = self.cleaned_data["username"]
+        User.username_validator(name)  # first, since the names of shared accounts hold their tenants' slugs
+        try:
+            strikes = throttle.strike({f"names by {self.tenant_id}": TAKEN_NAMES})
+        except TooMany as refusal:
+            raise forms.ValidationError(str(refusal)) from None
+        if User.objects.filter(username__iexact=name).exists():
+            raise self.instance.unique_error_message(User, ["username"])
+        strikes.delete()
+        return name
+
+
+class JoinForm(NewAccountForm, auth.BaseUserCreationForm):
+    """The address is never filled in from the invitation, since whoever wrote that could then reset the password."""
+
+    email = forms.EmailField(label=_("Email (optional)"), required=False, max_length=254, help_text=EMAIL_ADVICE)
+    field_order = ["username", "email"]
+
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        if not settings.EMAIL_URL:
+            del self.fields["email"]
+
+
+class NameForm(NewAccountForm):
+    """For an account with no password, which only single sign-on opens."""
 
     def save(self, commit: bool = True) -> User:
         self.instance.set_unusable_password()

@@ -1,5 +1,6 @@
 """Checking the token in which an OpenID Connect provider says who a person is."""
 
+from contextlib import suppress
 from typing import Any
 
 import jwt
@@ -26,7 +27,8 @@ def verified(token: str, keys: dict[str, Any], issuer: str, nonce: str) -> dict[
         )
     except jwt.PyJWTError as error:
         raise ValueError(error) from None
-    if claims.get("azp", settings.OIDC_CLIENT_ID) != settings.OIDC_CLIENT_ID:
+    audiences = [claims["aud"]] if isinstance(claims["aud"], str) else claims["aud"]
+    if set(audiences if "azp" not in claims else [str(claims["azp"])]) != {settings.OIDC_CLIENT_ID}:
         raise ValueError("The token was issued to another client.")
     if not constant_time_compare(claims["nonce"], nonce):
         raise ValueError("The token's nonce is not the one that was sent.")
@@ -36,8 +38,13 @@ def verified(token: str, keys: dict[str, Any], issuer: str, nonce: str) -> dict[
 
 
 def _signer(token: str, keys: dict[str, Any]) -> jwt.PyJWK:
-    named = jwt.get_unverified_header(token).get("kid")
-    for key in jwt.PyJWKSet.from_dict(keys):
-        if key.public_key_use != "enc" and named in (None, key.key_id):
-            return key
+    header = jwt.get_unverified_header(token)
+    named, algorithm, published = header.get("kid"), header.get("alg"), keys.get("keys")
+    if algorithm not in ALGORITHMS:
+        raise ValueError(f"The token's algorithm, {algorithm!r}, is not one with a public key.")
+    for key in published if isinstance(published, list) else ():
+        if isinstance(key, dict) and key.get("use") != "enc" and named in (None, key.get("kid")):
+            # A key need not name its algorithm, and PyJWT would then allow RS256 alone.
+            with suppress(jwt.InvalidKeyError):  # keys of different types may share an id
+                return jwt.PyJWK(key, key.get("alg", algorithm))
     raise ValueError(f"It does not publish the key {named!r}, which signed the token.")

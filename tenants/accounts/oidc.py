@@ -5,7 +5,7 @@ import logging
 import secrets
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib import import_module
 from typing import Any, TypedDict
 from urllib.parse import quote_plus
@@ -32,7 +32,15 @@ class Provider(pydantic.BaseModel):
     authorization_endpoint: pydantic.HttpUrl
     token_endpoint: pydantic.HttpUrl
     jwks_uri: pydantic.HttpUrl
+    userinfo_endpoint: pydantic.HttpUrl | None = None
     token_endpoint_auth_methods_supported: list[str] = ["client_secret_basic"]
+
+    @pydantic.field_validator("authorization_endpoint", "token_endpoint", "jwks_uri", "userinfo_endpoint")
+    @classmethod
+    def _encrypted(cls, address: pydantic.HttpUrl | None) -> pydantic.HttpUrl | None:
+        if address and address.scheme == "http" and settings.OIDC_ISSUER.startswith("https:"):
+            raise ValueError("Must start with https://, as the issuer does")
+        return address
 
 
 class Flow(TypedDict):
@@ -101,11 +109,14 @@ def begin() -> tuple[Flow, str]:
 def finish(flow: Flow, code: str) -> Proof:
     with _asking() as client:
         provider = _provider(client)
-        token = _redeem(client, provider, code, flow["verifier"])
+        tokens = _redeem(client, provider, code, flow["verifier"])
         # Fetched each time, so that a provider may change its keys whenever it likes.
         keys = _object(client.get(str(provider.jwks_uri)))
         # PyJWT is slow to import, and every process that makes a link imports this module.
-        claims = import_module("tenants.accounts.id_tokens").verified(token, keys, provider.issuer, flow["nonce"])
+        verified = import_module("tenants.accounts.id_tokens").verified
+        claims = verified(tokens.get("id_token", ""), keys, provider.issuer, flow["nonce"])
+        if "email" not in claims:
+            claims = _profile(client, provider, tokens.get("access_token"), claims["sub"]) | claims
     email = clean(str(claims.get("email") or ""))
     return Proof(
         issuer=claims["iss"],
@@ -116,7 +127,18 @@ def finish(flow: Flow, code: str) -> Proof:
     )
 
 
-def _redeem(client: httpx2.Client, provider: Provider, code: str, verifier: str) -> str:
+def _profile(client: httpx2.Client, provider: Provider, access_token: object, subject: str) -> dict[str, Any]:
+    """A provider may keep the name and address out of the ID token. Signing in does not depend on them."""
+    if provider.userinfo_endpoint:
+        with suppress(httpx2.HTTPError, ValueError):
+            headers = {"Authorization": f"Bearer {access_token}"}
+            profile = _object(client.get(str(provider.userinfo_endpoint), headers=headers))
+            if profile.get("sub") == subject:
+                return profile
+    return {}
+
+
+def _redeem(client: httpx2.Client, provider: Provider, code: str, verifier: str) -> dict[str, Any]:
     name, secret = settings.OIDC_CLIENT_ID, settings.OIDC_CLIENT_SECRET
     form = {
         "grant_type": "authorization_code",
@@ -130,4 +152,4 @@ def _redeem(client: httpx2.Client, provider: Provider, code: str, verifier: str)
         auth = None
         form |= {"client_id": name} | ({"client_secret": secret} if secret else {})
     request = client.build_request("POST", str(provider.token_endpoint), data=form)
-    return _object(client.send(request, auth=auth)).get("id_token", "")
+    return _object(client.send(request, auth=auth))

@@ -2,6 +2,7 @@
 
 import logging
 import time
+from datetime import timedelta
 
 from django.conf import settings
 from django.contrib.auth import login
@@ -22,6 +23,7 @@ from tenants.sites import site
 
 log = logging.getLogger(__name__)
 FLOW, NEXT, PROOF = "sso_flow", "sso_next", "sso_proof"
+SESSION_LIFE = timedelta(hours=12)
 
 
 def unlinked_proof(request: HttpRequest) -> oidc.Proof | None:
@@ -33,6 +35,12 @@ def unlinked_proof(request: HttpRequest) -> oidc.Proof | None:
 def link(request: HttpRequest, user: User, proof: oidc.Proof) -> None:
     actions.link(user, proof["issuer"], proof["subject"], proof["label"])
     del request.session[PROOF]
+
+
+def sign_in(request: HttpRequest, user: User) -> None:
+    """A provider does not say when it removes someone, so they must go back to it however active they are."""
+    login(request, user)
+    request.session.set_expiry(SESSION_LIFE)
 
 
 @never_cache
@@ -68,7 +76,7 @@ def come_back(request: HttpRequest) -> HttpResponse:
         raise Conflict(_("That identity already signs in to another account."))
     if not user.is_active:
         raise Forbidden(_("This account is deactivated. Ask the platform owner."))
-    login(request, user)
+    sign_in(request, user)
     response = redirect(wanted)
     guesses.know_browser(response, user.username)
     return response

@@ -14,9 +14,9 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.debug import sensitive_post_parameters
 
 from tenants import throttle
-from tenants.accounts import actions, forms, guesses, sso
+from tenants.accounts import actions, emails, forms, guesses, sso
 from tenants.actions import accept, find_invitation
-from tenants.errors import Conflict, NotFound, Refused, Unauthenticated
+from tenants.errors import Conflict, NotFound, Refused, TooMany, Unauthenticated
 from tenants.middleware import choose_tenant
 from tenants.models import ROLE_POWERS, Identity
 from tenants.sites import site
@@ -35,9 +35,10 @@ def join(request: HttpRequest, token: str) -> HttpResponse:
     proof = None if user else sso.unlinked_proof(request)
     sent = request.POST if request.method == "POST" else None
     if proof:
-        form: Any = forms.NameForm(sent, initial={"username": proof["label"]}, instance=User(email=proof["email"]))
+        newcomer = User(email=proof["email"])
+        form: Any = forms.NameForm(invitation.tenant_id, sent, initial={"username": proof["label"]}, instance=newcomer)
     else:
-        form = forms.JoinForm(sent, initial={"username": invitation.email})
+        form = forms.JoinForm(invitation.tenant_id, sent, initial={"username": invitation.email})
     if sent is None or not (user or form.is_valid()):
         shown = {"invitation": invitation, "powers": ROLE_POWERS[invitation.role], "form": form, "proof": proof}
         return _show(request, "account/join.html", _("Join %(tenant)s") % {"tenant": invitation.tenant}, **shown)
@@ -53,10 +54,33 @@ def join(request: HttpRequest, token: str) -> HttpResponse:
             sso.link(request, user, proof)
     response = redirect("home")
     if not request.user.is_authenticated:  # or joining again and again would renew a session's allowance of guesses
-        login(request, user)
+        (sso.sign_in if proof else login)(request, user)
         guesses.know_browser(response, user.username)
+        if email := form.cleaned_data.get("email"):
+            _propose(request, user, email)
     choose_tenant(request, invitation.tenant_id)
     return response
+
+
+def _propose(request: HttpRequest, user: User, email: str) -> None:
+    try:
+        emails.propose(user, email, throttle.client(request))
+    except TooMany as refusal:
+        messages.error(request, _("No link was sent to %(email)s. %(cause)s") % {"email": email, "cause": refusal})
+    else:
+        messages.info(request, _("To confirm %(email)s, open the link that is on its way there.") % {"email": email})
+
+
+@never_cache
+def confirm_email(request: HttpRequest, token: str) -> HttpResponse:
+    if not isinstance(request.user, User):
+        raise Unauthenticated
+    email = emails.proposed(request.user, token)
+    if request.method != "POST":
+        return _show(request, "account/address.html", _("Confirm your address"), email=email)
+    actions.set_email(request.user, email)
+    messages.success(request, _("Your account was changed."))
+    return redirect("account")
 
 
 @never_cache
@@ -98,10 +122,14 @@ def account(request: HttpRequest) -> HttpResponse:
     if not isinstance(user, User):
         raise Unauthenticated
     proof = sso.unlinked_proof(request)
-    email = forms.EmailForm(request, request.POST if change == "email" else None, initial={"email": user.email})
+    typed = request.POST if change == "email" and settings.EMAIL_URL else None
+    email = forms.EmailForm(request, typed, initial={"email": user.email})
     confirm = forms.ConfirmForm(request, request.POST if change in ("link", "unlink") else None, auto_id="sso_%s")
     if email.is_valid():
-        actions.set_email(user, email.cleaned_data["email"])
+        if (address := email.cleaned_data["email"]) not in ("", user.email):
+            _propose(request, user, address)
+            return redirect("account")
+        actions.set_email(user, address)
     elif change == "link" and not proof:
         raise Refused(_("This sign-in has expired, or was begun in another browser. Start again."))
     elif change == "link" and proof and confirm.is_valid():
@@ -110,6 +138,6 @@ def account(request: HttpRequest) -> HttpResponse:
         actions.unlink(user, "console", user)
     else:
         shown = {"email": email, "confirm": confirm, "proof": proof, "identities": Identity.objects.filter(user=user)}
-        return _show(request, "account/account.html", _("Your account"), **shown)
+        return _show(request, "account/account.html", _("Your account"), has_mail=bool(settings.EMAIL_URL), **shown)
     messages.success(request, _("Your account was changed."))
     return redirect("account")

@@ -1,4 +1,7 @@
+from django.core import signing
+
 from tenants import access, actions
+from tenants.accounts import emails
 from tenants.models import Invitation
 from tests.outsiders import OPEN, OWN, THEIRS
 
@@ -13,6 +16,7 @@ ROUTES = {
     "sso": (OPEN, "/sso/"),
     "sso-return": (OPEN, "/sso/callback/?state=a-guess&code=a-guess"),
     "account": (OWN, "/account/"),
+    "confirm-email": (THEIRS, "/account/email/{email_token}/"),
     "login": (OPEN, "/admin/login/"),
     "logout": (OPEN, "/admin/logout/?not-followed"),
     "^api/": (OPEN, "/api/nothing/"),
@@ -31,4 +35,5 @@ ROUTES = {
 
 def furnish(team, secret):
     actions.invite(access.system(team.tenant.id), Invitation(role="viewer"))
-    return {"slug": team.tenant.slug}
+    email_token = signing.dumps("new@mail.example", salt=emails._salt(team.admin.user))
+    return {"slug": team.tenant.slug, "email_token": email_token}
