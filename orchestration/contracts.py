@@ -5,14 +5,13 @@ from uuid import UUID
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, JsonValue, StringConstraints
 
+from orchestration.merge import STRATEGIES
 from tenants.text import Clean, storable
 
 MAX_INPUT = 2_000_000
 MAX_TASKS = 2000
 MAX_HISTORY = 1000
 DEFAULT_TASK_TIMEOUT = 600
-
-Merge = Literal["concat", "vote", "priority", "synthesize"]
 
 
 def _not_blank(text: str) -> str:
@@ -59,7 +58,7 @@ class Options(Contract):
     )
     max_tasks: int = Field(4, ge=1, le=100, strict=True, description="The most tasks that the planner may make.")
     hint: Annotated[str, StringConstraints(max_length=10_000), Clean] = Field("", description="For the planner.")
-    merge: Merge = "concat"
+    merge: Literal[*STRATEGIES] = "concat"  # type: ignore[valid-type]
     task_timeout: float = Field(DEFAULT_TASK_TIMEOUT, gt=0, le=86_400, strict=True, description="Seconds.")
     approval: bool = Field(False, strict=True, description="Hold the run for a person before the merge.")
     stack: Literal["python", "java"] | None = Field(

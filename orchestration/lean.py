@@ -11,7 +11,7 @@ from uuid import UUID
 import orjson
 from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from orchestration import queries, reports, watcher
 from orchestration.actions import starting
@@ -46,15 +46,26 @@ def match(scope: Scope) -> Handler | None:
 
 
 def refuse(refusal: Refused) -> Response:
-    return as_json(refusal.body(), refusal.status, api.headers_for(refusal))
+    return as_json(refusal.body(), refusal.status, refusal.headers())
+
+
+def replay(body: bytes, receive: Receive) -> Receive:
+    """Gives a body that has been read already, and after it the client's disconnection."""
+    unread: list[Message] = [{"type": "http.request", "body": body}]
+
+    async def again() -> Message:
+        return unread.pop() if unread else await receive()
+
+    return again
 
 
 async def serve(
-    handler: Handler, scope: Scope, receive: Receive, send: Send, refuse: Callable[[Refused], Response] = refuse
+    handler: Handler, scope: Scope, receive: Receive, send: Send, refuse: Callable[[Refused], Response]
 ) -> None:
     request = Request(scope, receive)
     try:
-        response = await handler(request, await access.by_key(request.headers.get("authorization", "")))
+        caller = await consumers.counted(access.by_key(request.headers.get("authorization", "")), scope)
+        response = await handler(request, caller)
     except (Refused, *database.OUTAGES) as error:
         response = refuse(api.as_refusal(error))
     await response(scope, receive, send)

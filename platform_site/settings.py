@@ -45,13 +45,21 @@ def _choice(name: str, *choices: str) -> str:
 DEBUG = False
 SECRET_KEY = os.environ.get("TUTTI_SECRET_KEY") or home.secret_key(HOME)
 PUBLIC_URL = _url("TUTTI_PUBLIC_URL", "http", "https")
+if PUBLIC_URL and (not urlsplit(PUBLIC_URL).hostname or PUBLIC_URL.partition("://")[2] != urlsplit(PUBLIC_URL).netloc):
+    raise ImproperlyConfigured("TUTTI_PUBLIC_URL must be a host with no path, such as https://tutti.example.com.")
 # No link that leaves the site is built from the Host header, so without a public address any host may be used.
 ALLOWED_HOSTS = [urlsplit(PUBLIC_URL).hostname, "localhost", "127.0.0.1", "[::1]"] if PUBLIC_URL else ["*"]
 CSRF_TRUSTED_ORIGINS = [PUBLIC_URL] if PUBLIC_URL else []
 SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = PUBLIC_URL.startswith("https:")
+SECURE_HSTS_SECONDS = 365 * 24 * 3600 if SESSION_COOKIE_SECURE else 0
+# The proxy redirects to HTTPS, since health checks reach this server without it. Whether HSTS covers subdomains,
+# or is preloaded, is for the domain's owner to say.
+SILENCED_SYSTEM_CHECKS = ["security.W008", "security.W005", "security.W021"] if SESSION_COOKIE_SECURE else []
 SESSION_COOKIE_NAME = "tutti_session"
 CSRF_COOKIE_NAME = "tutti_csrf"
 DATA_UPLOAD_MAX_MEMORY_SIZE = 16 * 2**20
+DATA_UPLOAD_MAX_NUMBER_FIELDS = 5000  # a list of 1,000 tools has a box for each
+REQUESTS_A_MINUTE = _number("TUTTI_REQUESTS_A_MINUTE", 120_000)
 LOGIN_URL = "admin:login"
 LOGIN_REDIRECT_URL = "home"
 LOGOUT_REDIRECT_URL = "admin:login"
@@ -226,7 +234,7 @@ WHITENOISE_USE_FINDERS = True  # served from where they lie, with no collectstat
 UNFOLD = navigation.UNFOLD | {"SHOW_LANGUAGES": True}
 
 REST_FRAMEWORK = {
-    "DEFAULT_PARSER_CLASSES": ["rest_framework.parsers.JSONParser"],
+    "DEFAULT_PARSER_CLASSES": [],
     "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],
     "DEFAULT_AUTHENTICATION_CLASSES": [],
     "DEFAULT_SCHEMA_CLASS": "tenants.openapi.Schema",
@@ -253,9 +261,12 @@ LOGGING = {
         "not_503": {
             "()": "django.utils.log.CallbackFilter",
             "callback": lambda record: getattr(record, "status_code", None) != 503,
-        }
+        },
+        "no_tokens": {"()": "orchestration.telemetry.logs.NoTokens"},
     },
-    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "line", "filters": ["not_503"]}},
+    "handlers": {
+        "stderr": {"class": "logging.StreamHandler", "formatter": "line", "filters": ["not_503", "no_tokens"]}
+    },
     "root": {"handlers": ["stderr"], "level": "WARNING"},
     "loggers": {
         "django": {"handlers": [], "level": "ERROR"},

@@ -7,7 +7,6 @@ from contextlib import ExitStack
 from typing import Any
 
 import pydantic
-import pydantic_core
 from django.contrib.auth.models import AnonymousUser
 from django.core.exceptions import ValidationError
 from django.db import DataError
@@ -18,7 +17,7 @@ from rest_framework import authentication, exceptions, pagination, parsers, perm
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from tenants import access, contracts, database, scope
+from tenants import access, contracts, database, rates, scope
 from tenants.contracts import Contract
 from tenants.errors import Invalid, Refused, Unavailable
 from tenants.models import Role
@@ -30,7 +29,9 @@ class KeyAuthentication(authentication.BaseAuthentication):
     def authenticate(self, request: Request) -> tuple[AnonymousUser, access.Caller]:
         [caller] = access.by_keys([request.headers.get("Authorization", "")])
         if isinstance(caller, Refused):
+            rates.count_stranger(request.META.get("REMOTE_ADDR", ""))
             raise caller
+        rates.count(caller)
         return AnonymousUser(), caller
 
 
@@ -46,10 +47,7 @@ class JsonParser(parsers.JSONParser):
     """The standard one overflows the stack on deep nesting."""
 
     def parse(self, stream: Any, media_type: str | None = None, parser_context: Any = None) -> Any:
-        try:
-            return pydantic_core.from_json(stream.read(), allow_inf_nan=False)
-        except ValueError as error:
-            raise Invalid.field("body", f"Invalid JSON: {error}.") from None
+        return contracts.load(stream.read())
 
 
 class Problem(pydantic.BaseModel):
@@ -156,13 +154,13 @@ def _by_field(detail: Any, place: str) -> list[tuple[str, list[str]]]:
 
 
 def headers_for(refusal: Refused) -> dict[str, str]:
-    return {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "2"}}.get(refusal.status, {})
+    return refusal.headers()
 
 
 def handle_exception(error: Exception, context: dict[str, Any]) -> Response | None:
     if isinstance(error, (Refused, exceptions.ValidationError, *database.OUTAGES)):
         refusal = as_refusal(error)
-        return Response(refusal.body(), refusal.status, headers=headers_for(refusal))
+        return Response(refusal.body(), refusal.status, headers=refusal.headers())
     return views.exception_handler(error, context)
 
 

@@ -2,23 +2,23 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from contextlib import suppress
-from functools import partial
 from importlib import import_module
 from types import SimpleNamespace
 from typing import Any
-from urllib.parse import urlsplit
 
 import pydantic_core
 from channels.generic.websocket import AsyncWebsocketConsumer
 from django.conf import settings
 from django.contrib import auth
 from django.http import parse_cookie
+from starlette.responses import JSONResponse
 
-from tenants import access, database
+from tenants import access, api, database, rates
 from tenants.access import Caller
-from tenants.errors import Forbidden, Refused
+from tenants.errors import Forbidden, Refused, TooMany
+from tenants.text import clean
 
 log = logging.getLogger(__name__)
 RECHECK_SECONDS = 2
@@ -29,7 +29,8 @@ TRY_AGAIN = 1013
 def _by_cookies(session_keys: list[str]) -> list[Caller | Refused]:
     found: dict[str, Caller | Refused] = {}
     for key in set(session_keys):
-        session = import_module(settings.SESSION_ENGINE).SessionStore(key)
+        # A NUL in one cookie would fail the whole group on PostgreSQL.
+        session = import_module(settings.SESSION_ENGINE).SessionStore(clean(key))
         try:
             user = auth.get_user(SimpleNamespace(session=session))  # type: ignore[arg-type]
             found[key] = access.by_session(user, session, "socket")
@@ -39,6 +40,17 @@ def _by_cookies(session_keys: list[str]) -> list[Caller | Refused]:
 
 
 by_cookie = database.Grouped(_by_cookies)
+
+
+async def counted(signing_in: Awaitable[Caller], scope: Mapping[str, Any]) -> Caller:
+    """The caller, if they are within their rate."""
+    try:
+        caller = await signing_in
+    except Refused:
+        rates.count_stranger(scope["client"][0])
+        raise
+    rates.count(caller)
+    return caller
 
 
 async def until_refused(sign_in: Callable[[], Awaitable[Caller]], caller: Caller) -> None:
@@ -58,6 +70,7 @@ class TenantConsumer(AsyncWebsocketConsumer):
     channel_layer_alias = None  # one watcher a process listens for all sockets
     caller: Caller
     _tasks: tuple[asyncio.Task[None], ...] = ()
+    _closed = False  # uvicorn raises at whatever is sent after that
 
     async def admit(self) -> None:
         """Raise `Refused` to turn the caller away."""
@@ -71,11 +84,10 @@ class TenantConsumer(AsyncWebsocketConsumer):
 
     async def connect(self) -> None:
         try:
-            self.sign_in = self._credentials()
-            self.caller = await self.sign_in()
+            self.caller = await counted(self.sign_in(), self.scope)
             await self.admit()
-        except (Refused, *database.OUTAGES):
-            await self.close()
+        except (Refused, *database.OUTAGES) as error:
+            await self._turn_away(api.as_refusal(error))
             return
         await self.accept()
         self._tasks = (
@@ -83,23 +95,39 @@ class TenantConsumer(AsyncWebsocketConsumer):
             asyncio.create_task(self._close_after(until_refused(self.sign_in, self.caller), SIGNED_OUT)),
         )
 
+    async def websocket_receive(self, message: Any) -> None:
+        try:
+            rates.count_message(self.caller)
+        except TooMany as refusal:
+            await self._end(TRY_AGAIN, str(refusal))
+        if not self._closed:
+            await super().websocket_receive(message)
+
     async def disconnect(self, code: int) -> None:
         for task in self._tasks:
             task.cancel()
 
     async def send_json(self, message: object) -> None:
         # Not orjson: PostgreSQL gives 1e22 back as a whole number, too large for it.
-        await self.send(text_data=pydantic_core.to_json(message).decode())
+        if not self._closed:
+            await self.send(text_data=pydantic_core.to_json(message).decode())
 
-    def _credentials(self) -> Callable[[], Awaitable[Caller]]:
+    async def sign_in(self) -> Caller:
         headers = {name.decode(): value.decode("latin-1") for name, value in self.scope["headers"]}
         if "authorization" in headers:
-            return partial(access.by_key, headers["authorization"])
+            return await access.by_key(headers["authorization"])
         # Browsers send cookies with a socket from any site, and from any port of this host.
-        origin = headers.get("origin", "")
-        if not origin or (origin != settings.PUBLIC_URL and urlsplit(origin).netloc != headers.get("host")):
+        ours = [settings.PUBLIC_URL, *(f"{scheme}://{headers.get('host')}" for scheme in ("http", "https"))]
+        if not headers.get("origin") or headers["origin"] not in ours:
             raise Forbidden("A socket that signs in by cookie must come from the console's own pages.")
-        return partial(by_cookie, parse_cookie(headers.get("cookie", "")).get(settings.SESSION_COOKIE_NAME, ""))
+        return await by_cookie(parse_cookie(headers.get("cookie", "")).get(settings.SESSION_COOKIE_NAME, ""))
+
+    async def _turn_away(self, refusal: Refused) -> None:
+        """Whatever trying again will not mend is a 403."""
+        status = refusal.status if "Retry-After" in refusal.headers() else 403
+        answer = JSONResponse(refusal.body(), status, refusal.headers())
+        await self.base_send({"type": "websocket.http.response.start", "status": status, "headers": answer.raw_headers})
+        await self.base_send({"type": "websocket.http.response.body", "body": answer.body})
 
     async def _close_after(self, work: Coroutine[Any, Any, None], code: int) -> None:
         try:
@@ -111,8 +139,14 @@ class TenantConsumer(AsyncWebsocketConsumer):
         except Exception:
             log.exception("A socket's feed failed")
             code = TRY_AGAIN
+        await self._end(code)
+
+    async def _end(self, code: int, reason: str = "") -> None:
+        if self._closed:
+            return
+        self._closed = True
         for task in self._tasks:
             if task is not asyncio.current_task():
                 task.cancel()
         with suppress(OSError):
-            await self.close(code)
+            await self.close(code, reason)

@@ -12,6 +12,9 @@ class Refused(Exception):
     def body(self) -> dict[str, Any]:
         return {"detail": str(self)}
 
+    def headers(self) -> dict[str, str]:
+        return {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "2"}}.get(self.status, {})
+
 
 class Invalid(Refused):
     def __init__(self, errors: Mapping[str, Sequence[str]]) -> None:
@@ -57,6 +60,13 @@ class TooLarge(Refused):
 
 class TooMany(Refused):
     status = 429
+
+    def __init__(self, message: str, seconds: int) -> None:
+        super().__init__(message)
+        self.seconds = seconds
+
+    def headers(self) -> dict[str, str]:
+        return {"Retry-After": str(self.seconds)}
 
 
 class Unavailable(Refused):

@@ -3,6 +3,7 @@
 import logging
 import re
 from collections.abc import Callable
+from typing import Any
 from uuid import UUID
 
 from django.apps import apps
@@ -10,16 +11,17 @@ from django.conf import settings
 from django.contrib import messages
 from django.contrib.auth.views import redirect_to_login
 from django.db.models import UUIDField
-from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
+from django.http import HttpRequest, HttpResponse, HttpResponseRedirect, JsonResponse
 from django.middleware.csrf import rotate_token
 from django.middleware.locale import LocaleMiddleware
-from django.shortcuts import render
+from django.template.loader import render_to_string
 from django.utils import translation
 from django.utils.translation import gettext as _
 
-from tenants import access, database, scope
+from tenants import access, database, rates, scope
 from tenants.access import Caller
-from tenants.errors import Conflict, Refused, Unauthenticated, Unavailable
+from tenants.api import KeyAuthentication
+from tenants.errors import Conflict, Refused, TooMany, Unauthenticated, Unavailable
 from tenants.models import Scoped, Tenant
 
 log = logging.getLogger(__name__)
@@ -56,15 +58,18 @@ class TenantMiddleware:
 
     def __call__(self, request: HttpRequest) -> HttpResponse:
         if request.path_info.startswith(FOR_PROGRAMS):  # the key names the tenant there, whatever cookie comes along
-            return self.get_response(request)
+            counted_here = request.path_info != "/health/" and not request.path_info.startswith("/api/")
+            return (_past_rate(request) if counted_here else None) or self.get_response(request)
         via: access.Via = "admin" if request.path_info.startswith("/admin/") else "console"
         try:
             caller = access.by_session(request.user, request.session, via)
         except Refused as refusal:
             request.caller = refusal  # type: ignore[attr-defined]
-            return self.get_response(request)
+            return _past_rate(request) or self.get_response(request)
         except database.OUTAGES as error:
             return _unavailable(error)
+        if refused := _past_rate(request, caller):
+            return refused
         if request.session.get(access.SESSION_TENANT) != str(caller.tenant_id):
             moved = access.SESSION_TENANT in request.session  # the one that they were in is closed to them now
             choose_tenant(request, caller.tenant_id, expire_forms=moved)
@@ -80,12 +85,30 @@ class TenantMiddleware:
             return HttpResponseRedirect(request.get_full_path())
         return response
 
+    def process_view(self, request: HttpRequest, view: Any, *arguments: Any) -> HttpResponse | None:
+        """The API's few open routes. The others count a request when they sign it in."""
+        by_key = KeyAuthentication in getattr(getattr(view, "cls", None), "authentication_classes", ())
+        return _past_rate(request) if request.path_info.startswith("/api/") and not by_key else None
+
     def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
         if isinstance(error, Unauthenticated):
             return redirect_to_login(request.get_full_path())
         if isinstance(error, Refused):
-            return render(request, "tenants/refused.html", {"reason": str(error)}, status=error.status)
+            page = render_to_string("tenants/refused.html", {"reason": str(error)}, request)
+            return HttpResponse(page, status=error.status, headers=error.headers())
         return _unavailable(error) if isinstance(error, database.OUTAGES) else None
+
+
+def _past_rate(request: HttpRequest, caller: Caller | None = None) -> HttpResponse | None:
+    """Counts the request. Its refusal is no page, as drawing one is the work that is being refused."""
+    try:
+        if caller:
+            rates.count(caller)
+        else:
+            rates.count_stranger(request.META.get("REMOTE_ADDR", ""))
+    except TooMany as refusal:
+        return JsonResponse(refusal.body(), status=refusal.status, headers=refusal.headers())
+    return None
 
 
 def _linked_tenant(request: HttpRequest, caller: Caller) -> Tenant | None:

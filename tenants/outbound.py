@@ -28,7 +28,7 @@ class AddressRefused(httpx2.ConnectError):
 
 def client(allowed_networks: str | None, **options: Any) -> httpx2.AsyncClient:
     """For an address that a tenant typed, pass the tenant's `allowed_networks`. None is for the platform's own."""
-    return httpx2.AsyncClient(transport=Transport(allowed_networks), trust_env=False, **options)
+    return Transport(allowed_networks).client(**options)
 
 
 @cache
@@ -73,6 +73,9 @@ class Transport(httpx2.AsyncBaseTransport):
     def __init__(self, allowed_networks: str | None) -> None:
         self._allowed = allowed_networks
         self._session: aiohttp.ClientSession | None = None
+
+    def client(self, **options: Any) -> httpx2.AsyncClient:
+        return httpx2.AsyncClient(transport=self, trust_env=False, **options)
 
     def _open(self) -> aiohttp.ClientSession:
         factory = None if self._allowed is None else partial(_checked_socket, self._allowed)

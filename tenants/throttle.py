@@ -3,7 +3,6 @@
 import math
 from collections.abc import Mapping
 from datetime import timedelta
-from ipaddress import IPv6Address, ip_address, ip_network
 
 from django.db.models import QuerySet
 from django.http import HttpRequest
@@ -11,6 +10,7 @@ from django.utils import timezone
 from django.utils.crypto import salted_hmac
 from django.utils.translation import ngettext
 
+from tenants import rates
 from tenants.errors import TooMany
 from tenants.models import Strike
 
@@ -18,15 +18,8 @@ WINDOW = timedelta(minutes=15)
 
 
 def client(request: HttpRequest) -> str:
-    """uvicorn has already read a trusted proxy's `X-Forwarded-For`. One IPv6 subscriber has a whole /64."""
-    given = request.META.get("REMOTE_ADDR", "")
-    try:
-        address = ip_address(given)
-    except ValueError:
-        return given
-    if isinstance(address, IPv6Address):
-        return str(address.ipv4_mapped or ip_network((int(address), 64), strict=False))
-    return str(address)
+    """uvicorn has already read a trusted proxy's `X-Forwarded-For`."""
+    return rates.subscriber(request.META.get("REMOTE_ADDR", ""))
 
 
 def strike(limits: Mapping[str, int]) -> QuerySet[Strike]:
@@ -55,4 +48,4 @@ def _require_room(limits: Mapping[str, int], strikes: QuerySet[Strike]) -> None:
             "Too many tries. Try again in %(minutes)d minutes.",
             minutes,
         )
-        raise TooMany(message % {"minutes": minutes})
+        raise TooMany(message % {"minutes": minutes}, 60 * minutes)

@@ -2,10 +2,15 @@
 
 import asyncio
 import socket
+import ssl
 from contextlib import closing
+from datetime import UTC, datetime, timedelta
 
 import httpx2
 import pytest
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
 from django.core.exceptions import ValidationError
 
 from agents.tools.models import Service
@@ -98,6 +103,58 @@ def test_each_redirect_is_checked(http):
             fetch("127.0.0.1", http.url, follow_redirects=True)
         assert other.received == []
         assert fetch("127.0.0.0/30", http.url, follow_redirects=True).url.port == other.port
+
+
+def certificate(path, name, days=1):
+    """Writes one that signs itself, with its key."""
+    key, now = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC)
+    subject = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, path.stem)])
+    draft = x509.CertificateBuilder(subject, subject, key.public_key(), 1, now - timedelta(2), now + timedelta(days))
+    signed = draft.add_extension(x509.SubjectAlternativeName([x509.DNSName(name)]), False).sign(key, hashes.SHA256())
+    pem = serialization.Encoding.PEM
+    secret = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+    path.write_bytes(signed.public_bytes(pem) + secret)
+    return path
+
+
+def test_https_checks_the_address_and_then_the_certificate(tmp_path, monkeypatch, request):
+    good, unknown = (certificate(tmp_path / f"{each}.pem", "localhost") for each in ("good", "unknown"))
+    expired = certificate(tmp_path / "expired.pem", "localhost", days=-1)
+    misnamed = certificate(tmp_path / "misnamed.pem", "other.invalid")
+    (trusted := tmp_path / "trusted.pem").write_text("".join(each.read_text() for each in (good, expired, misnamed)))
+    monkeypatch.setenv("SSL_CERT_FILE", str(trusted))
+    outbound._tls.cache_clear()
+    request.addfinalizer(outbound._tls.cache_clear)
+    names, heads = [], []
+
+    async def answer(reader, writer):
+        heads.append(await reader.readuntil(b"\r\n\r\n"))
+        writer.write(b"HTTP/1.1 200 OK\r\nContent-Length: 6\r\n\r\nsecret")
+        writer.close()
+
+    async def get(served, networks="127.0.0.1", host="localhost"):
+        tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+        tls.load_cert_chain(served)
+        tls.sni_callback = lambda connection, name, context: names.append(name)
+        listener = await asyncio.start_server(answer, "127.0.0.1", ssl=tls)
+        async with listener, outbound.client(networks) as client:
+            return (await client.get(f"https://{host}:{listener.sockets[0].getsockname()[1]}/")).text
+
+    with pytest.raises(outbound.AddressRefused):
+        asyncio.run(get(good, networks=""))
+    assert names == []
+    for networks in None, "127.0.0.1, ::1":
+        for served, host, cause in [
+            (unknown, "localhost", "self.signed"),
+            (expired, "localhost", "expired"),
+            (misnamed, "localhost", "Hostname mismatch"),
+            (good, "127.0.0.1", "IP address mismatch"),
+        ]:
+            with pytest.raises(httpx2.ConnectError, match=cause):
+                asyncio.run(get(served, networks, host))
+    assert heads == []
+    assert (asyncio.run(get(good)), names[-1]) == ("secret", "localhost")
+    assert b"host: localhost:" in heads[0].lower()
 
 
 def test_only_the_platforms_own_requests_use_its_proxy(http, monkeypatch):

@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from typing import Any
 from uuid import UUID
 
+from django.urls import Resolver404, resolve
 from pythonjsonlogger.json import JsonFormatter
 
 from tenants import scope, tracing
@@ -25,6 +26,17 @@ def _ids() -> dict[str, str]:
     trace_id = tracing.trace_id(tracing.traceparent.get()) or (run_id and run_id.hex)
     found = {"tenant_id": tenant_id, "run_id": run_id, "trace_id": trace_id}
     return {name: str(value) for name, value in found.items() if value}
+
+
+class NoTokens(logging.Filter):
+    """Django names the path of a request that failed. A route's `token` is a secret that may still work."""
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        if path := getattr(getattr(record, "request", None), "path_info", ""):
+            with suppress(Resolver404):
+                if token := resolve(f"{path.rstrip('/')}/").kwargs.get("token"):
+                    record.msg, record.args = record.getMessage().replace(token, "TOKEN"), ()
+        return True
 
 
 class Text(logging.Formatter):

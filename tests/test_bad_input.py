@@ -1,0 +1,238 @@
+"""What the web process does past each of its limits."""
+
+import http.client
+import json
+import os
+import re
+import resource
+import socket
+import sys
+from contextlib import ExitStack, suppress
+
+import httpx2
+import psutil
+import pytest
+from django.core.exceptions import ValidationError
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from websockets.exceptions import ConnectionClosed, InvalidStatus
+
+from platform_site import connections
+from tenants import contracts, rates
+from tenants.errors import Invalid, TooMany
+from tenants.forms import JsonField
+from tests.support.client import Client
+from tests.support.installation import ROOT
+from tests.support.people import Session
+from tests.support.services import free_port
+from tests.support.waiting import until
+
+pytestmark = pytest.mark.once
+MB = 2**20
+# The web server, with the limits that take long to reach brought nearer.
+SERVER = """
+import sys, django
+django.setup()
+from platform_site import bodies, connections, server
+from tenants import rates
+bodies.MAX_HELD = 40 * 2**20
+connections.PATIENCE_SECONDS = connections.Connection._patience = 3
+rates.MINUTE = 3600
+rates.SIGNED_IN.a_minute = rates.STRANGERS.a_minute = rates.MESSAGES.a_minute = 5
+server.run("127.0.0.1", int(sys.argv[1]))
+"""
+
+
+@pytest.fixture(scope="module")
+def capped(site):
+    """The address of a second web process, which may grow by 400 MB and use 30 s of CPU."""
+    port, log = free_port(), site.home / "capped.log"
+    url = f"http://127.0.0.1:{port}"
+    env = site.env | {"TUTTI_REQUESTS_A_MINUTE": "40", "TUTTI_PUBLIC_URL": "https://tutti.example"}
+    env |= {"DJANGO_SETTINGS_MODULE": "platform_site.settings", "MALLOC_ARENA_MAX": "1"}
+    with log.open("w") as errors:
+        web = psutil.Popen([sys.executable, "-c", SERVER, str(port)], env=env, cwd=ROOT, stderr=errors)
+
+    def answers():
+        with suppress(httpx2.TransportError):
+            return httpx2.get(f"{url}/health/", verify=False)
+
+    try:
+        until(lambda: web.poll() is not None or answers())
+        web.rlimit(resource.RLIMIT_AS, (web.memory_info().vms + 400 * MB,) * 2)
+        web.rlimit(resource.RLIMIT_CPU, (30, 30))
+        yield url
+        assert answers().status_code == 200
+    finally:
+        web.kill()
+        web.wait()
+    assert "Traceback" not in log.read_text(), log.read_text()
+
+
+def sent(url, *pieces):
+    connection = socket.create_connection(("127.0.0.1", httpx2.URL(url).port), timeout=60)
+    with suppress(ConnectionError):
+        for piece in pieces:
+            connection.sendall(piece)
+    return connection
+
+
+def refusal(connection):
+    with connection:
+        answer = http.client.HTTPResponse(connection)
+        answer.begin()
+        return f"{answer.status} {json.loads(answer.read())['detail']}"
+
+
+def ask(websocket, message):
+    websocket.send(message)
+    return websocket.recv(60)
+
+
+def nested(levels):
+    return "[" * levels + "]" * levels
+
+
+def test_requests_that_are_too_large_or_too_slow(capped, api):
+    post, block = b"POST /api/v1/runs/ HTTP/1.1\r\nHost: localhost\r\n", b"x" * MB
+    chunked, declared = post + b"Transfer-Encoding: chunked\r\n\r\n", post + b"Content-Length: %d\r\n\r\n"
+    silent, slow = sent(capped), [sent(capped, post), sent(capped, declared % 100, b"{")]
+
+    for start in b"GET /", post + b"X-Long: ", chunked + b"0\r\nX-Trailer: ":
+        assert re.match("431 .* 64 KB", refusal(sent(capped, start, *[block] * 1000)))
+    assert re.match("431 ", refusal(sent(capped, post + b"A: b\r\n" * 12_000 + b"\r\n")))
+    large = {"X-Long": "x" * (connections.MAX_HEAD - 1000)}
+    assert Client(capped, api.key).get("runs/", headers=large).status_code == 200
+
+    assert re.match("413 .* 16 MB", refusal(sent(capped, declared % 2**40)))
+    assert re.match("413 ", refusal(sent(capped, chunked, *[b"100000\r\n" + block + b"\r\n"] * 500)))
+    with ExitStack() as unfinished:
+        uploads = [unfinished.enter_context(sent(capped, declared % (16 * MB), block * 15)) for _ in range(40)]
+        assert Client(capped, api.key).run()["status"] == "succeeded"
+        assert "503 Too many large requests" in " ".join(map(refusal, uploads))
+    assert Client(capped, api.key).post("runs/", content=b" " * 15 * MB + b"{}").json()["errors"].keys() == {"input"}
+
+    assert [refusal(each)[:23] for each in slow] == ["408 The request stalled"] * 2
+    with silent:
+        assert silent.recv(1) == b""
+
+
+def test_a_client_that_reads_nothing_is_dropped(capped):
+    with socket.socket() as deaf:
+        deaf.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
+        deaf.connect(("127.0.0.1", httpx2.URL(capped).port))
+        script = "/static/drf_spectacular_sidecar/swagger-ui-dist/swagger-ui-bundle.js"
+        deaf.sendall(f"GET {script} HTTP/1.1\r\nHost: localhost\r\n\r\n".encode() * 20)
+
+        def dropped():  # the server's end then belongs to no process
+            ends = [each for each in psutil.net_connections("tcp4") if each.raddr == deaf.getsockname()]
+            return not any(each.pid for each in ends)
+
+        assert deaf.recv(12) == b"HTTP/1.1 200"
+        assert not dropped()
+        until(dropped)
+    with sent(capped, b"GET /health/ HTTP/1.1\r\n\r\n" * 1000) as hasty, suppress(ConnectionError):
+        assert hasty.recv(1) == b""
+
+
+def test_json_has_the_same_limits_at_every_entrance(capped, team):
+    api, deepest = Client(capped, team.admin.api.key), json.loads(nested(contracts.MAX_DEPTH - 2))
+    run = api.run(context={"deep": deepest}, approval=True)
+    assert (run["status"], run["context"]) == ("waiting", {"deep": deepest})
+    assert team.admin.session.get(f"/runs/{run['id']}/").status_code == 200
+    with api.socket("/ws/approvals/") as approvals:
+        approval = json.loads(approvals.recv(60))["approval"]["id"]
+        assert "100 levels deep" in ask(approvals, nested(101))
+        with pytest.raises(ConnectionClosed, match="1009"):
+            ask(approvals, "x" * (MB + 1))
+
+    paths = ["runs/", "agents/", f"approvals/{approval}/decision/", f"{capped}/v1/chat/completions", f"{capped}/mcp"]
+    for text, cause in (nested(101), "100 levels deep"), (f"[{'[],' * 5_000_000}0]", "200,000 values"):
+        for path in paths:
+            answer = api.post(path, content=text, headers={"Content-Type": "application/json"})
+            assert (answer.status_code, cause in answer.text) == (400, True), (path, answer.text)
+    for page, field in ("orchestration/preset", "settings"), ("integrations/schedule", "context"):
+        assert "100 levels deep" in team.admin.session.post(f"/admin/{page}/add/", data={field: nested(5000)}).text
+    unknown_fields = json.dumps(dict.fromkeys(range(contracts.MAX_VALUES), 0))
+    assert len(api.post("runs/", content=unknown_fields).json()["errors"]) == 20
+
+
+def test_each_caller_has_a_rate_of_their_own(capped, team):
+    def statuses(client, *paths):
+        answers = [client.get(path) for path in paths]
+        assert all(("Retry-After" in each.headers) == (each.status_code == 429) for each in answers)
+        return [each.status_code for each in answers]
+
+    stranger, wrong_key = httpx2.Client(base_url=capped, verify=False), Client(capped, "tutti_wrong")
+    open_to_all = "/admin/login/", "/nothing/", "/api/v1/docs/", "/api/v1/runs/", "/v1/models"
+    assert statuses(stranger, *open_to_all * 2) == [200, 404, 200, 401, 401] + [429] * 5
+    assert statuses(stranger, "/metrics", "/health/", "/static/admin/js/core.js") == [429, 200, 200]
+    assert statuses(wrong_key, "runs/") == [429]
+    assert stranger.get("/admin/login/", headers={"X-Forwarded-For": "192.0.2.1"}).status_code == 200
+    assert statuses(Session(capped, team.admin.user), *["/account/"] * 6) == [200] * 5 + [429]
+
+    api, second_key = Client(capped, team.admin.api.key), Client(capped, team.admin.new_key().key)
+    with api.socket("/ws/approvals/") as chatty:
+        assert all('"status":400' in ask(chatty, "{}") for _ in range(5))
+        with pytest.raises(ConnectionClosed, match=r"1013.* 5 messages a minute"):
+            ask(chatty, "{}")
+    assert statuses(api, *["runs/", f"{capped}/v1/models"] * 20) == [200] * 39 + [429]
+    refused = second_key.post("runs/", json={"input": "x"})
+    assert (refused.status_code, refused.json()["detail"][:35]) == (429, "The limit is 40 requests a minute. ")
+    assert "X-Should-Retry" not in api.get(f"{capped}/v1/models").headers
+    for client in api, wrong_key:
+        with pytest.raises(InvalidStatus, match="429"):
+            client.socket("/ws/approvals/")
+    assert Client(capped, team.person("viewer").api.key).get("runs/").json()["results"] == []
+
+
+def test_an_allowance_comes_back_evenly_and_forgets_the_idle(monkeypatch):
+    allowance, now = rates.Allowance(4, "tries"), 1000
+    monkeypatch.setattr(rates.time, "monotonic", lambda: now)
+    for _ in range(4):
+        allowance.spend("busy")
+    for now in 1000, 1005, 1014:
+        with pytest.raises(TooMany) as refused:
+            allowance.spend("busy")
+        assert refused.value.headers() == {"Retry-After": str(1015 - now)}
+    now = 1015
+    allowance.spend("busy")
+    now = 1100
+    allowance.spend("new")
+    assert list(allowance._whole_at) == ["new"]
+
+
+tricky = st.text('"\\[]{},:x')
+values = st.recursive(tricky | st.none(), lambda inner: st.lists(inner) | st.dictionaries(tricky, inner), max_leaves=8)
+
+
+def depth(value):
+    if not isinstance(value, list | dict):
+        return 0
+    return 1 + max(map(depth, value.values() if isinstance(value, dict) else value), default=0)
+
+
+@settings(derandomize=True, database=None, deadline=None, max_examples=int(os.environ.get("FUZZ_EXAMPLES", 60)))
+@given(values)
+def test_depth_is_counted_outside_strings_only(value):
+    around = contracts.MAX_DEPTH - depth(value)
+    text = "[" * around + json.dumps(value) + "]" * around
+    assert contracts.load(text) == json.loads(text)
+    with pytest.raises(Invalid, match="levels deep"):
+        contracts.load(f"[{text}]")
+
+
+@pytest.mark.parametrize("text", ["NaN", '"\\ud800"', "{", "9" * 5000], ids=range(4))
+def test_a_form_refuses_json_that_could_not_be_stored_and_keeps_it(text):
+    field = JsonField()
+    with pytest.raises(ValidationError, match="Invalid JSON"):
+        field.clean(text)
+    assert field.prepare_value(field.bound_data(text, {})) == text
+
+
+def test_the_public_address_is_https_whatever_the_proxy_says(capped, api):
+    api = Client(capped, api.key)
+    public, local = (api.get("agents/?limit=1", headers={"Host": host}) for host in ("tutti.example", "localhost"))
+    assert public.json()["next"].startswith("https://tutti.example/api/")
+    assert local.json()["next"].startswith("http://localhost/api/")
+    assert ["Strict-Transport-Security" in each.headers for each in (public, local)] == [True, False]
