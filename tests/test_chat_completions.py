@@ -6,7 +6,7 @@ import httpx2
 import openai
 import pytest
 
-from orchestration.integrations import routes
+from orchestration.integrations import chat_streams, routes
 from orchestration.models import Run
 from tests.support.client import task
 from tests.support.scripted import DROP, Error, Hold, Reply
@@ -73,17 +73,37 @@ def test_one_agents_text_streams_as_it_is_written(api, model):
 
 
 @pytest.mark.once
-@pytest.mark.parametrize(("again", "rest"), [("Hi there.", "\n\nHi there."), ("Good day.", "d day."), ("Go", "\n\nGo")])
-def test_a_reply_that_begins_again_is_set_apart_unless_it_begins_alike(api, model, again, rest):
-    hold, later = Hold(), Hold()
+@pytest.mark.parametrize(("again", "rest"), [("Hi there.", None), ("Good day.", "d day."), ("Go", None)])
+def test_a_retry_carries_on_if_it_begins_alike_and_otherwise_the_text_is_withdrawn(api, model, again, rest):
+    name, hold, later, key = preset(api), Hold(), Hold(), {"Idempotency-Key": "one"}
     model.script("Hello", Reply("Goo", hold, DROP), Reply(again[:2], later, again[2:]))
-    stream = ask(api, preset(api), stream=True)
+    stream = ask(api, name, stream=True, extra_headers=key)
     assert content([next(chunk for chunk in stream if chunk.choices[0].delta.content)]) == "Goo"
     hold.release()
     run = api.get("runs/").json()["results"][0]
     until(lambda: len(api.events(run, "message.delta")) == 2)
     later.release()
-    assert content(stream) == rest
+    if rest:
+        assert content(stream) == rest
+    else:
+        with pytest.raises(openai.APIError, match="Disregard the text so far") as withdrawn:
+            next(stream)
+        assert withdrawn.value.code == "text_withdrawn"
+    assert content(ask(api, name, stream=True, extra_headers=key)) == again
+
+
+@pytest.mark.once
+@pytest.mark.parametrize(
+    ("retries", "sent"), [([], "Looking.\n\nFound."), ([False], "Looking.\n\nFound."), ([True], "Looking.")]
+)
+def test_words_before_a_tool_call_stand_unless_their_own_attempt_failed(retries, sent):
+    def wrote(text):
+        return {"type": "message.delta", "data": {"attempt": 1, "restart": True, "text": text}}
+
+    deltas = chat_streams.Deltas(live=True)
+    events = [wrote("Looking."), *({"type": "task.retry", "data": {"streamed": each}} for each in retries)]
+    assert "".join(deltas.of_event(each).get("content", "") for each in [*events, wrote("Found.")]) == sent
+    assert deltas.rest_of("Found.") == (None if any(retries) else {})
 
 
 @pytest.mark.once

@@ -38,7 +38,7 @@ class Attempt:
         self._emit = emit
         self._unsent: list[str] = []
         self._restart = within is not None  # a later turn's text takes the place of an earlier one's
-        self._sent_any = False
+        self.streamed = False
         self._timer: asyncio.TimerHandle | None = None
 
     @property
@@ -73,7 +73,7 @@ class Attempt:
 
     def stream(self, text: str, *, restart: bool = False) -> None:
         if restart:
-            self._unsent, self._restart = [], self._restart or self._sent_any
+            self._unsent, self._restart = [], self._restart or self.streamed
         self._unsent.append(text)
         if self._timer is None and self.task:
             self._timer = asyncio.get_running_loop().call_later(COALESCE_SECONDS, self._flush)
@@ -82,12 +82,12 @@ class Attempt:
         """A reply that came all at once is not streamed at all: the task's result carries it."""
         if self._timer:
             self._timer.cancel()
-        if self._sent_any:
+        if self.streamed:
             self._flush()
 
     def _flush(self) -> None:
         text, restart = clean("".join(self._unsent)), self._restart
         self._unsent, self._restart, self._timer = [], False, None
         if text or restart:
-            self._sent_any = True
+            self.streamed = True
             self._emit(("message.delta", self.task, {"attempt": self._top.number, "text": text, "restart": restart}))

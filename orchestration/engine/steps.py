@@ -275,6 +275,7 @@ class LiveRun:
             wait = back_off * random.uniform(1, 1.5) if failure.wait is None else failure.wait
             state.retry_at = datetime.now(UTC) + timedelta(seconds=wait)
             data = {"agent": state.agent, "attempt": state.attempt, "error": state.error}
+            data["streamed"] = bool(attempt and attempt.streamed)
             told.append(("task.retry", state.name.partition("/")[0], data))
         else:
             state.status, state.ended_at = TaskStatus.FAILED, datetime.now(UTC)

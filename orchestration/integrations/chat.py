@@ -13,7 +13,7 @@ from orchestration import lean, queries, watcher
 from orchestration.integrations import answers, chat_streams
 from orchestration.integrations.answers import Answer
 from orchestration.integrations.chat_requests import ChatRequest
-from orchestration.models import SETTLED, Preset, Status
+from orchestration.models import ENDED, SETTLED, Preset, Status
 from tenants import api, contracts, database
 from tenants.access import Caller
 from tenants.errors import Invalid, NotFound, Refused
@@ -21,6 +21,7 @@ from tenants.models import Role
 
 PREFIX = "/v1/"
 ERROR_TYPES = {401: "authentication_error", 403: "permission_error"}
+ERROR_CODES = {Status.FAILED: (502, "run_failed"), Status.CANCELLED: (409, "run_cancelled")}
 # The chat parameter behind each field of a run.
 PARAMETERS = {"input": "messages", "history": "messages", "context.user": "user", "context": "metadata"}
 
@@ -33,9 +34,15 @@ class NoSuchModel(NotFound):
 class NoOutput(Refused):
     def __init__(self, answer: Answer) -> None:
         super().__init__(answer["text"])
-        codes = {Status.FAILED: (502, "run_failed"), Status.CANCELLED: (409, "run_cancelled")}
-        self.status, self.code = codes.get(answer["status"], (504, "run_unfinished"))
+        self.status, self.code = ERROR_CODES.get(answer["status"], (504, "run_unfinished"))
         self.answer = answer
+
+
+class Withdrawn(NoOutput):
+    def __init__(self, answer: Answer) -> None:
+        said = f"Disregard the text so far: the model failed part-way, and then answered otherwise at {answer['url']}"
+        super().__init__(answer | {"text": said})
+        self.status, self.code = 502, "text_withdrawn"
 
 
 def _error(refusal: Refused) -> dict[str, Any]:
@@ -123,7 +130,7 @@ async def _chunks(caller: Caller, run_id: UUID, head: dict[str, Any], with_usage
             stopping = True
         answer = await answers.wait(caller, run_id, 1)
     try:
-        rest = deltas.rest_of(_usable(answer)["text"])
+        rest = _rest(deltas, _usable(answer))
     except NoOutput as refusal:
         yield _data(_error(refusal))
         return
@@ -131,6 +138,13 @@ async def _chunks(caller: Caller, run_id: UUID, head: dict[str, Any], with_usage
     if with_usage:
         yield _data(head | {"choices": [], "usage": _usage(answer)})
     yield b"data: [DONE]\n\n"
+
+
+def _rest(deltas: chat_streams.Deltas, answer: Answer) -> dict[str, str]:
+    rest = deltas.rest_of(answer["text"]) if answer["status"] in ENDED else deltas.notice(answer["text"])
+    if rest is None:
+        raise Withdrawn(answer)
+    return rest
 
 
 def _data(body: dict[str, Any]) -> bytes:
