@@ -130,9 +130,8 @@ class Books:
             self._reserved[budget_id, key] = amounts
         self._tallies: dict[tuple[UUID, str], Tally] = {}
         self._changed: set[tuple[UUID, str]] = set()
-        self._settled: list[int] = []
 
-    def _covering(self, spender: Spender) -> Iterator[Tally]:
+    def covering(self, spender: Spender) -> Iterator[Tally]:
         for target in {None, spender.run_id, spender.project_id}:
             for budget in self._budgets.get(target, ()):
                 if found := _ledger_filter(budget, spender):
@@ -148,14 +147,12 @@ class Books:
 
     def reserve(self, spender: Spender, step: str, demand: Demand) -> Grant | Exhausted | object | None:
         """A grant, `WAIT`, or why the run must pause. None if no budget covers the call."""
-        tallies = list(self._covering(spender))
+        tallies = list(self.covering(spender))
         if not tallies:
             return None
-        if unpriced := _unpriced(tallies, demand):
-            return unpriced
-        whole = min(_reply_room(each.budget, 0, Decimal(0), demand) for each in tallies)
-        first = min(max(whole // PARALLEL_CALLS, FIRST_REPLY.start), FIRST_REPLY.stop)
-        grant = Grant(wanted := first * GROWTH ** min(demand.cuts, 2))
+        if refusal := unpriced(tallies, demand):
+            return refusal
+        grant = Grant(wanted := share(tallies, demand))
         for tally in tallies:
             budget, room = tally.budget, self._room(tally, demand)
             if room < wanted and self._reserved[budget.pk, tally.key][0]:
@@ -164,10 +161,10 @@ class Books:
                 return _too_little(tally)
             if room < grant.output_tokens:
                 grant = Grant(room, f"{_subject(budget)}ran out in the middle of a reply. {_remedy(budget)}")
-        cost = demand.price(demand.input_tokens, 0, grant.output_tokens) if demand.price else Decimal(0)
+        tokens, cost = at_most(demand, grant)
         for tally in tallies:
             where = {"budget": tally.budget, "key": tally.key, "run_id": spender.run_id, "step": step}
-            self._hold(Reservation(**where, tokens=demand.input_tokens + grant.output_tokens, cost=cost), 1)
+            self._hold(Reservation(**where, tokens=tokens, cost=cost), 1)
         return grant
 
     def _hold(self, reservation: Reservation, sign: int) -> None:
@@ -175,8 +172,6 @@ class Books:
         totals[:] = totals[0] + sign * reservation.tokens, totals[1] + sign * reservation.cost
         if sign > 0:
             self._held[reservation.run_id, reservation.step].append(reservation)
-        elif reservation.pk:
-            self._settled.append(reservation.pk)
 
     def settle(self, run_id: UUID, step: str) -> None:
         for reservation in self._held.pop((run_id, step), ()):
@@ -184,35 +179,47 @@ class Books:
 
     def refusal(self, spender: Spender, demand: Demand) -> Exhausted | None:
         """For a call that has no reply to reserve for."""
-        tallies = list(self._covering(spender))
+        tallies = list(self.covering(spender))
         short = (_too_little(tally) for tally in tallies if self._room(tally, demand) < 0)
-        return _unpriced(tallies, demand) or next(short, None)
+        return unpriced(tallies, demand) or next(short, None)
 
     def _room(self, tally: Tally, demand: Demand) -> int:
         tokens, cost = self._reserved[tally.budget_id, tally.key]
         return _reply_room(tally.budget, tally.tokens + tokens, tally.cost + cost, demand)
 
     def charge(self, spender: Spender, tokens: int, cost: Decimal | None) -> None:
-        for tally in self._covering(spender):
+        for tally in self.covering(spender):
             tally.tokens, tally.cost = tally.tokens + tokens, tally.cost + (cost or 0)
             self._changed.add((tally.budget_id, tally.key))
 
     def warnings(self, spender: Spender) -> Iterator[str]:
         """One for each budget that is past 80% and has not said so."""
-        for tally in self._covering(spender):
+        for tally in self.covering(spender):
             limits = (tally.tokens, tally.budget.max_tokens), (tally.cost, tally.budget.max_cost)
             if not tally.warned and any(limit is not None and spent >= WARN_AT * limit for spent, limit in limits):
                 tally.warned = True
                 self._changed.add((tally.budget_id, tally.key))
                 yield f"The {tally.budget} is over {WARN_AT:.0%} used: {describe(tally)}."
 
-    def reservations(self) -> tuple[list[int], list[Reservation]]:
-        """For the caller to store: the ids of those that were settled, and the new ones."""
-        return self._settled, [each for group in self._held.values() for each in group if not each.pk]
+    def made(self) -> list[Reservation]:
+        """The new reservations. The caller stores them, and deletes those of the steps that it settled."""
+        return [each for group in self._held.values() for each in group if not each.pk]
 
     def close(self) -> None:
         for key in self._changed:
             self._tallies[key].save(update_fields=["tokens", "cost", "warned"])
+
+
+def share(tallies: list[Tally], demand: Demand) -> int:
+    """The tokens that a call reserves for its reply while there is room."""
+    whole = min(_reply_room(each.budget, 0, Decimal(0), demand) for each in tallies)
+    return min(max(whole // PARALLEL_CALLS, FIRST_REPLY.start), FIRST_REPLY.stop) * GROWTH ** min(demand.cuts, 2)
+
+
+def at_most(demand: Demand, grant: Grant) -> tuple[int, Decimal]:
+    """The tokens and the money that a call with this grant may take."""
+    cost = demand.price(demand.input_tokens, 0, grant.output_tokens) if demand.price else Decimal(0)
+    return demand.input_tokens + grant.output_tokens, cost
 
 
 def _reply_room(budget: Budget, tokens: int, cost: Decimal, demand: Demand) -> int:
@@ -227,7 +234,7 @@ def _reply_room(budget: Budget, tokens: int, cost: Decimal, demand: Demand) -> i
     return min(room, math.floor(left / a_token)) if a_token else room
 
 
-def _unpriced(tallies: list[Tally], demand: Demand) -> Exhausted | None:
+def unpriced(tallies: list[Tally], demand: Demand) -> Exhausted | None:
     for budget in (tally.budget for tally in tallies):
         if budget.max_tokens is None and not demand.price:
             advice = "Give the budget a limit in tokens too, or set that price and resume the run."

@@ -1,7 +1,6 @@
 """Queries on hot paths, compiled once. The ORM takes several times as long to write one as to run it."""
 
 from collections.abc import Callable, Collection, Sequence
-from functools import cache
 from typing import Any, Generic, TypeVar
 
 import orjson
@@ -31,6 +30,17 @@ def execute(sql: str, params: Sequence[Any]) -> list[Any]:
         return psycopg.Cursor(raw).execute(sql, params).fetchall()
 
 
+def among(column: str, kind: str | None = "uuid") -> str:
+    """SQL that is true where the column holds one of the keys in its one parameter, which `listed` gives."""
+    return f"{column} = ANY(%s::{kind}[])" if POSTGRES else f"{column} IN (SELECT value FROM json_each(%s))"
+
+
+def listed(keys: Collection[Any]) -> str:
+    """For ids and digests. PostgreSQL's arrays are quoted as JSON's are, but for control characters."""
+    text = orjson.dumps([getattr(key, "hex", key) for key in keys]).decode()
+    return f"{{{text[1:-1]}}}" if POSTGRES else text
+
+
 class Among(models.Func):
     """True where a field holds one of the keys that its `Query` is called with.
 
@@ -46,9 +56,7 @@ class Among(models.Func):
     def as_sql(self, compiler: Any, connection: Any, *args: Any, **kwargs: Any) -> tuple[str, Any]:
         column = self.get_source_expressions()[0]
         sql, params = compiler.compile(column)
-        if POSTGRES:
-            return f"{sql} = ANY(%s::{column.output_field.cast_db_type(connection)}[])", (*params, _KEYS)
-        return f"{sql} IN (SELECT value FROM json_each(%s))", (*params, _KEYS)
+        return among(sql, column.output_field.cast_db_type(connection)), (*params, _KEYS)
 
 
 class Given(models.Expression):
@@ -75,14 +83,11 @@ class Query:
 
     def __call__(self, keys: Collection[Any] = (), **given: Any) -> list[Sequence[Any]]:
         tenant_id = scope.active()
-        if (everywhere := tenant_id is None) not in self._compiled:
-            self._compiled[everywhere] = self._compile(everywhere)
-        compiler, sql, params, converters = self._compiled[everywhere]
+        compiler, sql, params, converters = self._compile(everywhere=tenant_id is None)
 
         def filled(param: Any) -> Any:
             if param is _KEYS:
-                listed = [getattr(key, "hex", key) for key in keys]
-                return listed if POSTGRES else orjson.dumps(listed).decode()
+                return listed(keys)
             if param is scope.LATER:
                 return tenant_id if POSTGRES else tenant_id and tenant_id.hex
             if isinstance(param, Given):
@@ -92,7 +97,15 @@ class Query:
         rows = execute(sql, list(map(filled, params)))
         return list(compiler.apply_converters(rows, converters)) if converters else rows
 
+    def returned_by(self, update: str, params: Sequence[Any]) -> list[Sequence[Any]]:
+        """The same columns, of the rows that a hand-written UPDATE changes. Nothing scopes it."""
+        compiler, _, _, converters = self._compile(everywhere=True)
+        columns = ", ".join(sql for _, (sql, _), _ in compiler.select)
+        return list(compiler.apply_converters(execute(f"{update} RETURNING {columns}", params), converters))
+
     def _compile(self, everywhere: bool) -> tuple[Any, str, Sequence[Any], Any]:
+        if everywhere in self._compiled:
+            return self._compiled[everywhere]
         compiler: Any = self._query.clone().get_compiler(connection=connection)
         tests = (getattr(each, "lhs", None) for each in self._query.where.children)
         by_key = any(isinstance(test, Among) and test.leads for test in tests)
@@ -101,7 +114,8 @@ class Query:
         if POSTGRES:  # a kept plan can use a partial index only if it sees the constants
             texts = ("%s" if _is_open(each) else quote(each).replace("%", "%%") for each in params)
             sql, params = sql.replace("%%", "%%%%") % tuple(texts), list(filter(_is_open, params))
-        return compiler, sql, params, compiler.get_converters([column for column, *_ in compiler.select])
+        converters = compiler.get_converters([column for column, *_ in compiler.select])
+        return self._compiled.setdefault(everywhere, (compiler, sql, params, converters))
 
 
 class Rows(Generic[Row]):
@@ -112,21 +126,13 @@ class Rows(Generic[Row]):
         self._values = Query(rows.values_list(*(field.attname for field in rows.model._meta.concrete_fields)))
 
     def __call__(self, keys: Collection[Any] = (), **given: Any) -> list[Row]:
-        return [self._model.from_db(connection.alias, (), row) for row in self._values(keys, **given)]
+        return self._instances(self._values(keys, **given))
 
+    def returned_by(self, update: str, params: Sequence[Any]) -> list[Row]:
+        return self._instances(self._values.returned_by(update, params))
 
-def returning(model: type[Row], sql: str, params: Sequence[Any]) -> list[Row]:
-    """The rows that a hand-written UPDATE changes. Nothing scopes it."""
-    compiler, columns, converters = _whole_rows(model)
-    rows = compiler.apply_converters(execute(f"{sql} RETURNING {columns}", params), converters)
-    return [model.from_db(connection.alias, (), row) for row in rows]
-
-
-@cache
-def _whole_rows(model: type[models.Model]) -> tuple[Any, str, Any]:
-    fields, compiler = model._meta.concrete_fields, model._base_manager.all().query.get_compiler(connection=connection)
-    converters = compiler.get_converters([field.get_col(model._meta.db_table) for field in fields])
-    return compiler, ", ".join(f'"{field.column}"' for field in fields), converters
+    def _instances(self, rows: list[Sequence[Any]]) -> list[Row]:
+        return [self._model.from_db(connection.alias, (), row) for row in rows]
 
 
 def across_tenants(rows: models.QuerySet[Any, Any]) -> Callable[[], list[Sequence[Any]]]:

@@ -9,8 +9,8 @@ from uuid import UUID
 from django.db import transaction
 
 from agents import cards, supply
+from orchestration.engine import holding
 from orchestration.engine.steps import Claimed
-from orchestration.journal import sql
 from orchestration.journal.writes import StepState
 from orchestration.models import Run, Task
 from tenants import scope
@@ -26,13 +26,13 @@ def take(shift: UUID, each: int, busy: Collection[UUID], only: UUID | None) -> t
 
     From a `busy` tenant it takes only runs that have started, since those may need no call to finish.
     """
-    tenants = sql.tenants_with_work()
+    tenants = holding.tenants_with_work()
     if not tenants:
         return [], False
     rows: list[Run] = []
     with transaction.atomic():
         for tenant in sorted(random.sample(tenants, min(len(tenants), TENANTS_A_CLAIM))):  # sorted: the lock order
-            rows += sql.claim(shift, tenant, each, SUSPECT_AFTER, only, fresh=tenant not in busy)
+            rows += holding.claim(shift, tenant, each, SUSPECT_AFTER, only, fresh=tenant not in busy)
         return _load(rows), True
 
 

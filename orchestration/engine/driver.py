@@ -28,7 +28,7 @@ class Driver:
         row = claimed.row
         self._journal = journal
         self._hold = Hold(row.id, row.tenant_id, row.project_id, row.fence, row.crashes, self._on_broken)
-        self._hold.mark = Mark(row.status, row.seq, row.fence, row.signals, row.last_batch, budgeted=False)
+        self._hold.mark = Mark(row.status, row.seq, row.fence, row.signals, row.last_batch, budgets=None)
         self._branches = Branches(self._on_idle)
         self._last_act: Callable[[Run], None] | None = None
         self.run = LiveRun(claimed, self._hold, self._branches, journal, slots)
@@ -57,18 +57,7 @@ class Driver:
     async def _to_the_end(self) -> Ending:
         run, row = self.run, self.run.row
         if row.started_at is None:
-            opening: list[events.Draft] = [("run.start", "", {"workflow": row.workflow})]
-            if row.route:
-                said = f"Routed to {row.workflow} ({row.route})."
-                opening.append(
-                    ("thinking", "", {"stage": "route", "workflow": row.workflow, "rule": row.route, "text": said})
-                )
-            for task in (
-                row.plan if row.forked_from_id and row.plan else ()
-            ):  # a fork starts with some of its tasks done
-                if (state := run.state(task["id"])).status == TaskStatus.SUCCEEDED:
-                    opening.append(("tool.result", state.name, state.result() | {"reused": True}))
-            self._journal.add(Write(self._hold, events=opening))
+            self._journal.add(Write(self._hold, events=self._opening()))
         try:
             ending = await workflows.load(row.workflow)(run)
         except Failure as failure:
@@ -82,6 +71,18 @@ class Driver:
             if await self._journal.store(Write(self._hold, events=told, ending=ending, unless_paused=True)):
                 return ending
             await run.until_signalled(seen)
+
+    def _opening(self) -> list[events.Draft]:
+        row = self.run.row
+        told: list[events.Draft] = [("run.start", "", {"workflow": row.workflow})]
+        if row.route:
+            said = f"Routed to {row.workflow} ({row.route})."
+            told.append(("thinking", "", {"stage": "route", "workflow": row.workflow, "rule": row.route, "text": said}))
+        if row.forked_from_id:  # it starts with some of its tasks done
+            for task in row.plan or ():
+                if (state := self.run.state(task["id"])).status == TaskStatus.SUCCEEDED:
+                    told.append(("tool.result", state.name, state.result() | {"reused": True}))
+        return told
 
     def _on_idle(self, sleeps: list[Sleep]) -> None:
         if self._last_act:

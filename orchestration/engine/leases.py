@@ -18,7 +18,7 @@ from django.utils import timezone
 
 from agents import budgets
 from orchestration import hints, transitions
-from orchestration.journal import sql
+from orchestration.engine import holding
 from orchestration.models import Run, Shift, Status, Task, TaskStatus
 from tenants import database, scope
 from tenants.prepared import across_tenants
@@ -29,12 +29,13 @@ RENEW_SECONDS = 1
 HUNG_RENEWALS = 60  # a loop that has not turned for this many is stuck for good
 STEADY_RENEWALS = 3  # after an outage every lease looks expired: give the others time to renew before judging
 BLAME_AFTER = 5  # crashes with no progress between them, the last of them alone
-_shifts = across_tenants(Shift.objects.annotate(live=Q(expires_at__gte=Now())).values_list("id", "private", "live"))
+LIVE = Q(expires_at__gte=Now())
+_shifts = across_tenants(Shift.objects.annotate(live=LIVE).values_list("id", "private", "live"))
 
 
 def serving() -> QuerySet[Shift]:
     """The live shifts that take any tenant's runs."""
-    return Shift.objects.filter(expires_at__gt=Now(), private=False)
+    return Shift.objects.filter(LIVE, private=False)
 
 
 def register(*, private: bool, lease: timedelta = LEASE) -> UUID:
@@ -83,7 +84,7 @@ class Lease(threading.Thread):
         connection.close()
 
     def _renew(self, take_over: bool) -> None:
-        self.lost = not sql.renew(self.shift, LEASE)
+        self.lost = not holding.renew(self.shift, LEASE)
         shifts = _shifts()
         self._peers = sorted({self.shift, *(shift for shift, private, live in shifts if live and not private)})
         for shift, _, live in shifts:
@@ -95,7 +96,7 @@ class Lease(threading.Thread):
 def close(shift_id: UUID, *, crashed: bool, if_expired: bool = False) -> None:
     """End a shift, and queue whatever it still holds."""
     shifts = Shift.objects.filter(pk=shift_id).select_for_update(no_key=True)
-    shift = (shifts.filter(expires_at__lt=Now()) if if_expired else shifts).first()
+    shift = (shifts.exclude(LIVE) if if_expired else shifts).first()
     if shift:
         count = hand_back(shift_id, None, crashed=crashed, as_of=shift.renewed_at if crashed else timezone.now())
         if crashed and count:

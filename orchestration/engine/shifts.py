@@ -15,12 +15,11 @@ from django.utils import timezone
 from agents import providers
 from orchestration import hints
 from orchestration.actions import deciding
-from orchestration.engine import claims, leases
+from orchestration.engine import claims, holding, leases
 from orchestration.engine.driver import Driver
 from orchestration.engine.isolation import Ward
 from orchestration.engine.slots import Slots
 from orchestration.engine.steps import Claimed
-from orchestration.journal import sql
 from orchestration.journal.writer import Journal
 from tenants import database
 
@@ -136,7 +135,7 @@ class Shift:
 
     async def _review(self) -> None:
         """Bring what is in memory into line with what the database says that this shift holds."""
-        held = await database.shared.call(sql.held, self._lease.shift)
+        held = await database.shared.call(holding.held, self._lease.shift)
         for run_id, driver in list(self._drivers.items()):
             if run_id not in held:
                 driver.drop()

@@ -12,6 +12,7 @@ from orchestration.journal import accounts, sql
 from orchestration.journal.writes import Stale, Write
 from orchestration.models import Run, Status
 from tenants import scope
+from tenants.prepared import POSTGRES
 
 
 def _cost_alone(write: Write, mark: sql.Mark | None) -> Write:
@@ -40,12 +41,18 @@ class Batch:
         marks: dict[UUID, sql.Mark] = {}
         for write in self.writes:
             mark = write.hold.mark
-            if write.action or write.hold.broken or not mark or mark.budgeted or mark.status != Status.RUNNING:
+            if write.action or write.hold.broken or not mark or mark.status != Status.RUNNING:
                 return None
             if mark.fence != write.hold.fence or marks.setdefault(write.hold.run_id, mark) != mark:
                 return None  # the run was lost, or lost and claimed again
         self.outcomes = [True] * len(self.writes)
-        return sql.write_if_unchanged(marks, self._statements(self.writes, marks))
+        if not (costly := accounts.costly(self.writes, marks, self.outcomes)):
+            return sql.write_if_unchanged(marks, (), self._statements(self.writes, marks))
+        if not (entries := accounts.presume(self.writes, costly, marks)):
+            return None
+        self._grant(entries)
+        statements = self._statements(self.writes, marks) + entries.statements()
+        return sql.write_if_unchanged(marks, list(entries.needed.values()), statements)
 
     @transaction.atomic
     def commit(self) -> list[Any]:
@@ -54,24 +61,35 @@ class Batch:
             return self.outcomes  # an earlier try landed, and only its acknowledgement was lost
         writes = [_cost_alone(write, marks.get(write.hold.run_id)) for write in self.writes]
         self.outcomes = [self._admit(write, marks.get(write.hold.run_id)) for write in writes]
-        costly = [
-            place
-            for place, write in enumerate(writes)
-            if (write.demand or write.settles) and self.outcomes[place] is True and marks[write.hold.run_id].budgeted
-        ]
-        follow = accounts.keep(writes, costly, self.outcomes)
+        entries, follow = self._account(writes, marks)
         admitted = [
             (place, write)
             for place, (write, outcome) in enumerate(zip(writes, self.outcomes, strict=True))
             if outcome is True or isinstance(outcome, Grant)
         ]
-        sql.write(self._statements([write for _, write in admitted], marks))
+        sql.write(self._statements([write for _, write in admitted], marks) + entries.statements())
         for write, action in follow:
             self._on_row(write, action)
         for place, write in admitted:
             if write.action:
                 self.outcomes[place] = self._on_row(write, write.action)
         return self.outcomes
+
+    def _account(
+        self, writes: list[Write], marks: dict[UUID, sql.Mark]
+    ) -> tuple[accounts.Entries, list[accounts.Follow]]:
+        if not (costly := accounts.costly(writes, marks, self.outcomes)):
+            return accounts.Entries(), []
+        # On PostgreSQL a check that failed would leave some budgets locked, out of their order.
+        entries = None if POSTGRES else accounts.presume(writes, costly, marks)
+        if entries and sql.have_room(list(entries.needed.values())):
+            self._grant(entries)
+            return entries, []
+        return accounts.keep(writes, costly, marks, self.outcomes)
+
+    def _grant(self, entries: accounts.Entries) -> None:
+        for place, grant in entries.grants.items():
+            self.outcomes[place] = grant
 
     def _on_row(self, write: Write, action: Callable[[Run], Any]) -> Any:
         with scope.tenant(write.hold.tenant_id):

@@ -1,12 +1,13 @@
 """What a shift stores for its runs."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 from uuid import UUID
 
+from agents.models import Tally
 from agents.runtime import Demand
 from orchestration.events import Draft
 from orchestration.journal.sql import Mark
@@ -30,6 +31,7 @@ class Hold:
     on_broken: Callable[[Exception], None]
     broken: Exception | None = None  # once a write has failed, those after it must not land
     mark: Mark | None = None  # where the run stood after the last commit, if that is known
+    tallies: dict[Hashable, list[Tally]] = field(default_factory=dict)  # those that its calls were last counted in
 
 
 @dataclass(slots=True)
