@@ -48,7 +48,8 @@ def _newest_first(run: Run) -> Iterator[tuple[str, str]]:
     while True:
         for given in reversed(run.options.get("history", ())):
             yield given["asked"], given["answered"]
-        if run.continues_id is None:
+        earlier = Run.objects.only("input", "output", "options", "continues_id").filter(pk=run.continues_id).first()
+        if earlier is None:  # there is none, or retention has just deleted it
             return
-        run = Run.objects.only("input", "output", "options", "continues_id").get(pk=run.continues_id)
+        run = earlier
         yield run.input, run.output

@@ -1,4 +1,4 @@
-from django.urls import path
+from django.urls import include, path
 
 from orchestration.console import inbox, runs, spending
 
@@ -16,4 +16,5 @@ urlpatterns = [
     path("approvals/ask-again/", inbox.ask_again, name="ask-again"),
     path("approvals/<uuid:approval_id>/", inbox.approval, name="approval"),
     path("approvals/<uuid:approval_id>/standing/", inbox.standing, name="approval-standing"),
+    path("", include("orchestration.data.urls")),
 ]

@@ -18,12 +18,12 @@ LONGEST_ADDRESS = 2000
 
 
 class Entry(Owned):
-    """An event in a tenant's feed. Positions count from 1 with no gaps, and commit in order."""
+    """An event in a tenant's feed. Positions count from 1 and commit in order. Only retention leaves gaps."""
 
     position = models.BigIntegerField()
     type = models.CharField(max_length=40)
     at = models.DateTimeField()
-    run_id = models.UUIDField(null=True)
+    run_id = models.UUIDField(null=True, db_index=True)
     data = models.JSONField()
 
     class Meta(Owned.Meta):

@@ -27,7 +27,7 @@ class Migration(migrations.Migration):
                 ("position", models.BigIntegerField()),
                 ("type", models.CharField(max_length=40)),
                 ("at", models.DateTimeField()),
-                ("run_id", models.UUIDField(null=True)),
+                ("run_id", models.UUIDField(db_index=True, null=True)),
                 ("data", models.JSONField()),
                 (
                     "tenant",
