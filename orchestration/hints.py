@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections.abc import AsyncIterator, Callable, Iterable
-from contextlib import ExitStack, asynccontextmanager
+from contextlib import ExitStack, asynccontextmanager, suppress
 from typing import Any
 from uuid import UUID
 
@@ -83,6 +83,8 @@ async def _listen(layer: Any, group: str, on_hint: OnHint) -> None:
                 on_hint([UUID(bytes=run) for run in (await layer.receive(channel))["runs"]])
         except Exception as error:
             log.debug("Cannot listen for hints: %s", error)
+            with suppress(Exception):
+                await layer.flush()  # or it would keep a queue from every try
             await asyncio.sleep(1)
 
 

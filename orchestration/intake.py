@@ -73,6 +73,8 @@ class Catalogue:
         """Refuse settings that cannot run, and give the plan that they fix, if any."""
         if settings.workflow not in (known := ["auto", *workflows.paths]):
             raise Invalid.field("workflow", f"Choose one of {', '.join(known)}.")
+        if settings.stack is not None and settings.stack not in workflows.stacks:
+            raise Invalid.field("stack", f"Choose {' or '.join(workflows.stacks)}.")
         if settings.project and not Project.objects.filter(pk=settings.project).exists():
             raise Invalid.field("project", "There is no such project.")
         _check_approval(settings, settings.workflow)

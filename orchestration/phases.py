@@ -2,12 +2,13 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
+from datetime import datetime
 
 from django.utils import timezone
 
 from agents import usage
 from agents.models import Call
-from orchestration.models import OPEN_TASK, Event, Run, Task
+from orchestration.models import OPEN_TASK, Event, Run, Task, TaskStatus
 
 START = "phase.start"  # its data names a `task` and the `phase` that it belongs to
 
@@ -33,8 +34,13 @@ def of_run(run: Run) -> list[Phase]:
         Phase(
             name,
             spent.get(name, usage.Total()),
-            sum(task.spent + (now - (task.ticking_since or now)).total_seconds() for task in members),
+            sum(_seconds(task, now) for task in members),
             any(task.status in OPEN_TASK for task in members),
         )
         for name, members in grouped.items()
     ]
+
+
+def _seconds(task: Task, now: datetime) -> float:
+    since = task.ticking_since if task.status == TaskStatus.RUNNING else None
+    return task.spent + (now - (since or now)).total_seconds()

@@ -10,6 +10,7 @@ from orchestration.merge import Ending
 
 paths: dict[str, str] = {}
 teams: set[str] = set()
+stacks: list[str] = []  # the languages that the teams work in
 
 
 def register(name: str, path: str, *, team: bool = False) -> None:

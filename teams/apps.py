@@ -20,3 +20,4 @@ class TeamsConfig(AppConfig):
         import_module("tenants.actions").furnishers.append(import_module("teams.actions").furnish)
         import_module("approvals.models").KINDS.update(GATES)
         import_module("orchestration.workflows").register("delivery", "teams.delivery.workflow.workflow", team=True)
+        import_module("orchestration.workflows").stacks.extend(import_module("teams.checks.stacks").STACKS)

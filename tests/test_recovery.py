@@ -49,6 +49,7 @@ def test_only_the_call_in_flight_is_sent_again_whatever_is_killed(own, model):
         hold.release()
         assert api.wait(run)["status"] == "succeeded", name
         assert counts(model) == [1, 2, 1], name
+        assert api.read(run)["usage"]["input_tokens"] > 30, name  # three replies of 10, and a guess at the lost call
         assert [event["task"] for event in api.events(run, "tool.result")] == ["a", "b", "c"], name
         assert len(api.events(run, "run.start")) == 1, name
 

@@ -68,7 +68,8 @@ class ActionForm(forms.Form):
 
 
 def _workflow_choices() -> list[tuple[str, Any]]:
-    return [("", _("Automatic")), *((name, WORKFLOW_LABELS.get(name, name.capitalize())) for name in workflows.paths)]
+    names = sorted(workflows.paths, key=lambda name: name in workflows.teams)
+    return [("", _("Automatic")), *((name, WORKFLOW_LABELS.get(name, name.capitalize())) for name in names)]
 
 
 class StartForm(ActionForm):

@@ -116,6 +116,8 @@ class LiveRun:
             except Failure as failure:
                 await self._fail(state, failure)
                 continue
+            if demand and state.ticking_since:
+                state = self._charge_lost_call(state, demand, phase)
             seen = self.signals
             with ExitStack() as slots:
                 if demand:
@@ -202,6 +204,14 @@ class LiveRun:
                 lane = self._slots.lane(key, limit)
                 await lane.take(tenant_id)
                 slots.callback(lane.give_back)
+
+    def _charge_lost_call(self, state: StepState, demand: Demand, phase: str) -> StepState:
+        """The call that was in flight when a worker died has been paid for. Its prompt is all that is known of it."""
+        lost = Attempt(state, None, phase, self._emit)
+        lost.record(demand.guess(0, 0))
+        self._steps[state.name] = state = replace(state, ticking_since=None)
+        self._journal.add(Write(self._hold, state, calls=lost.calls, settles=True))
+        return state
 
     def _emit(self, event: Draft) -> None:
         self._journal.add(Write(self._hold, events=[event]))
