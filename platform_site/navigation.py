@@ -84,6 +84,7 @@ UNFOLD = {
                     _item(_("Notice channels"), "notifications", "admin:approvals_channel_changelist", ADMIN),
                     _item(_("Run records"), "table_rows", "admin:orchestration_run_changelist", OPERATOR),
                     _item(_("Audit log"), "history", "admin:tenants_auditentry_changelist", ADMIN),
+                    _item(_("Data"), "database", "data", ADMIN),
                 ],
             },
             {

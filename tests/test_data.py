@@ -18,7 +18,9 @@ from django.contrib.admin.models import LogEntry
 from django.contrib.auth.models import User
 from django.core.management import CommandError, call_command
 from django.db import connection, models
-from django.db.models import F
+from django.db.models import F, Q
+from django.db.models.functions import Cast
+from django.db.models.lookups import Contains
 from django.utils import timezone
 from websockets.exceptions import ConnectionClosed
 
@@ -80,9 +82,13 @@ def rows(team):
 
 def tables_with(*texts):
     """Looks at every table of the database, whatever the code under test takes to be a tenant's."""
-    every = apps.get_models(include_auto_created=True)
-    found = ((model, repr(list(models.QuerySet(model).values_list()))) for model in every if not model._meta.proxy)
-    return {model.__name__ for model, dump in found if any(str(text) in dump for text in texts)}
+    found = set()
+    for model in apps.get_models(include_auto_created=True):
+        fields = (each for each in model._meta.concrete_fields if not isinstance(each, models.BinaryField))
+        tests = [Contains(Cast(field.attname, models.TextField()), text) for field in fields for text in texts]
+        if not model._meta.proxy and models.QuerySet(model).filter(Q(*tests, _connector=Q.OR)).exists():
+            found.add(model.__name__)
+    return found
 
 
 def age(team, *runs):
@@ -280,7 +286,7 @@ def test_a_tenant_is_deleted_whole_in_mid_run_and_nothing_else_is(new_team, site
     with api.socket(f"/ws/runs/{going['id']}/") as following, api.socket("/ws/approvals/") as inbox:
         with monkeypatch.context() as patch:
             patch.setattr(storage, "erase", out_of_reach)
-            with pytest.raises(CommandError, match="not all of its files. It is down."):
+            with pytest.raises(CommandError, match=r"not all of its files\. It is down"):
                 call_command("deletetenant", slug, "--confirm", slug)
         for socket in following, inbox:
             with suppress(ConnectionClosed):
@@ -292,7 +298,8 @@ def test_a_tenant_is_deleted_whole_in_mid_run_and_nothing_else_is(new_team, site
 
     monkeypatch.setattr(erasing, "SETTLE_SECONDS", 0)
     assert call_command("deletetenant", slug, "--confirm", slug).startswith(f"Deleted {slug}")
-    assert tables_with(text, slug, team.tenant.id, team.admin.user.username, former.user.username) == set()
+    names = str(team.tenant.id), team.tenant.id.hex, team.admin.user.username, former.user.username
+    assert tables_with(text, slug, *names) == set()
     assert not (settings.HOME / "artifacts" / str(team.tenant.id)).exists()
     assert User.objects.filter(pk__in=[shared.user.pk, elsewhere.user.pk]).count() == 2
     assert rows(other) == before
