@@ -6,6 +6,7 @@ import io
 import lzma
 import stat
 import tarfile
+import time
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
@@ -23,8 +24,13 @@ from tenants.errors import Invalid, TooLarge
 MOST_BYTES = 100 * 2**20
 MOST_FILES = 10_000
 MOST_ENTRIES = 50_000  # folders and litter too
+LARGEST_TAR_HEADER = 2**14  # tarfile's time grows with the square of one's size
+MOST_SECONDS = 20  # of processor time.
 COMPRESSIONS: dict[bytes, Callable[..., Any]] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
-DAMAGE = (zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError, EOFError, OSError, ValueError, RuntimeError)
+DAMAGE = (
+    *(zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError),
+    *(EOFError, OSError, ValueError, RuntimeError, OverflowError, IndexError),
+)
 ENCRYPTED, UTF8 = 0x1, 0x800  # among a zip entry's flags
 # A lone top folder with one of these names is a part of the project, and not a wrapper round it.
 PARTS = {"src", "test", "tests", "com", "org", "net"}
@@ -38,10 +44,28 @@ class Entry:
     fault: str = ""
 
 
+class _Input(io.BytesIO):
+    """Some archives ask for endless work that makes no content, so each read checks the time."""
+
+    reading_headers = False
+
+    def __init__(self, data: bytes, deadline: float) -> None:
+        super().__init__(data)
+        self.deadline = deadline
+
+    def read(self, size: int | None = -1) -> bytes:
+        if time.thread_time() > self.deadline:
+            raise TooLarge(f"The archive takes more than the limit of {MOST_SECONDS} seconds to read.")
+        if self.reading_headers and not 0 <= (size or 0) <= LARGEST_TAR_HEADER:
+            raise TooLarge(f"An entry's name and attributes are over the limit of {LARGEST_TAR_HEADER >> 10} KB.")
+        return super().read(size)
+
+
 def read(data: bytes) -> dict[str, bytes]:
     """A project's files by their paths, without litter or a wrapping folder. Raises `Invalid` or `TooLarge`."""
+    source = _Input(data, time.thread_time() + MOST_SECONDS)
     try:
-        files = _files(_zip(data) if data.startswith(b"PK") else _tar(data))
+        files = _files(_zip(source) if data.startswith(b"PK") else _tar(source))
     except DAMAGE as error:
         cause = str(error).partition("\n")[0][:200]
         raise _refusal(
@@ -77,9 +101,11 @@ def _files(entries: Iterator[Entry]) -> dict[str, bytes]:
             raise _refusal(f"{entry.name[:200]!r} {entry.fault}.")
         if (size := size + max(entry.size, 0)) > MOST_BYTES:
             raise _too_large()
+        if len(kept) == MOST_FILES:
+            raise TooLarge(f"The archive has more than the limit of {MOST_FILES:,} files.")
+        if len(entry.name) > 2 * trees.LONGEST_PATH:  # too long even without a wrapping folder
+            trees.check_paths([str(path)], "file")
         kept.append((path, entry.read))
-    if len(kept) > MOST_FILES:
-        raise TooLarge(f"The archive has {len(kept):,} files, and the limit is {MOST_FILES:,}.")
     depth = int(len(tops) == 1 and _is_wrapped([path for path, _ in kept]))
     files: dict[str, bytes] = {}
     for path, content in ((path, fetch()) for path, fetch in kept):
@@ -93,8 +119,12 @@ def _is_wrapped(paths: list[PurePosixPath]) -> bool:
     return all(path.parts[0] not in PARTS and path.parts[1:] not in ((), ("__init__.py",)) for path in paths)
 
 
-def _zip(data: bytes) -> Iterator[Entry]:
-    archive = zipfile.ZipFile(io.BytesIO(data))
+def _zip(source: _Input) -> Iterator[Entry]:
+    archive = zipfile.ZipFile(source)
+    # zipfile does not notice when a damaged entry of the directory swallows those after it.
+    promised = int.from_bytes(source.getvalue().rpartition(b"PK\5\6")[2][6:8], "little")
+    if len(archive.infolist()) < promised < 0xFFFF:
+        raise EOFError("some of its entries are missing")
     for info in archive.infolist():
         name, fault = info.filename, ""
         if not info.flag_bits & UTF8:
@@ -106,7 +136,7 @@ def _zip(data: bytes) -> Iterator[Entry]:
             fault = "needs a password"
         elif info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):  # the only ones read within a bound
             fault = "is compressed with a method other than deflate"
-        fetch = None if name.endswith(("/", "\\")) else partial(_unzip, archive, info)
+        fetch = None if name.endswith(("/", "\\")) and not info.file_size else partial(_unzip, archive, info)
         yield Entry(name, info.file_size, fetch, fault)
 
 
@@ -115,19 +145,22 @@ def _unzip(archive: zipfile.ZipFile, info: zipfile.ZipInfo) -> bytes:
         return file.read(info.file_size + 1)  # with no size, it would inflate all that is there before it looked
 
 
-def _tar(data: bytes) -> Iterator[Entry]:
-    # Inflated first, since tarfile would read a header of any size.
+def _tar(source: _Input) -> Iterator[Entry]:
+    data = source.getvalue()
     for magic, opener in COMPRESSIONS.items():
         if data.startswith(magic):
-            with opener(io.BytesIO(data)) as file:
+            with opener(source) as file:
                 data = file.read(MOST_BYTES + 1)
             break
     if len(data) > MOST_BYTES:
         raise _too_large()
-    archive = tarfile.TarFile(fileobj=io.BytesIO(data), encoding="utf-8")
+    source = _Input(data, source.deadline)
+    source.reading_headers = True
+    archive = tarfile.TarFile(fileobj=source, encoding="utf-8")
     for member in archive:
         fault = "" if member.isfile() else "is a link or a device. Replace it with a copy, or leave it out"
         yield Entry(member.name, member.size, None if member.isdir() else partial(_untar, archive, member), fault)
+    source.reading_headers = False
     # tarfile takes a damaged or missing header for the end.
     if data[archive.offset : archive.offset + tarfile.BLOCKSIZE] != bytes(tarfile.BLOCKSIZE):
         raise EOFError("it breaks off")

@@ -5,7 +5,8 @@ import stat
 import unicodedata
 import zipfile
 from collections.abc import Collection, Mapping
-from pathlib import PurePosixPath, PureWindowsPath
+from itertools import pairwise
+from pathlib import PureWindowsPath
 
 from tenants.errors import Invalid
 
@@ -22,9 +23,9 @@ def check_paths(paths: Collection[str], field: str = "files") -> None:
     for path in paths:
         if fault := _fault(path):
             raise Invalid.field(field, f"The path {path[:200]!r} {fault}.")
-    folders = {str(folder) for path in paths for folder in PurePosixPath(path).parents}
-    if both := folders.intersection(paths):
-        raise Invalid.field(field, f"The path {min(both)!r} is both a file and a folder.")
+    for first, second in pairwise(sorted({f"{path}/" for path in paths})):
+        if second.startswith(first):
+            raise Invalid.field(field, f"The path {first[:-1]!r} is both a file and a folder.")
 
 
 def escape(path: str) -> str | None:

@@ -5,8 +5,10 @@ import traceback
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
+from functools import partialmethod
 
 import pytest
+from minio import Minio
 from minio.error import S3Error
 
 from artifacts import storage, trees
@@ -134,6 +136,33 @@ def test_a_locked_object_cannot_be_destroyed(s3, bucket, settings):
     with pytest.raises(S3Error, match="WORM"):
         s3.client.remove_object(bucket, "one", s3.client.stat_object(bucket, "one").version_id)
     assert "locked for 3 days" in storage.check()
+    storage.put("t/p/one", DATA)
+    with pytest.raises(StoreUnavailable, match=r"refused to destroy 1 version.* under t/ .*object lock"):
+        storage.erase("t")
+
+
+@pytest.mark.parametrize("store", ["folder", "bucket"])
+def test_erasing_takes_one_folder_and_no_other(store, request):
+    request.getfixturevalue(store)
+    storage.erase("t")
+    for key in "t/p/one", "t2/p/one":
+        storage.put(key, DATA)
+    storage.erase("t")
+    assert storage.get("t2/p/one", DIGEST) == DATA
+    with pytest.raises(Damaged, match="missing"):
+        storage.get("t/p/one", DIGEST)
+
+
+def test_erasing_takes_every_version_on_every_page(s3, bucket, settings, monkeypatch):
+    monkeypatch.setattr(Minio, "_list_objects", partialmethod(Minio._list_objects, max_keys=2))
+    settings.S3_URL = s3.url(f"{bucket}/ours")
+    for key in "aabbbcd":
+        storage.put(f"t/p/{key}", DATA)
+    storage.put("t/p/large", large := bytes(6 * 2**20))  # in two parts
+    s3.client.remove_object(bucket, "ours/t/p/b")
+    assert (storage.get("t/p/b", DIGEST), storage.get("t/p/large", storage.digest(large))) == (DATA, large)
+    storage.erase("t")
+    assert list(s3.client.list_objects(bucket, recursive=True, include_version=True)) == []
 
 
 def test_a_lock_needs_a_bucket_that_has_one(s3, bucket, settings):

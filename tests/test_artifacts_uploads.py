@@ -47,7 +47,7 @@ def test_an_archive_is_read_however_it_was_made():
 
 
 @pytest.mark.once
-@pytest.mark.parametrize("path", ["src/main/java/A.java", "shop/__init__.py", "alone.py"])
+@pytest.mark.parametrize("path", ["src/main/java/A.java", "shop/__init__.py", "alone.py", "9.41\u202fAM\u3000图.png"])
 def test_a_top_folder_that_belongs_to_the_project_is_kept(path):
     assert list(archives.read(zipped({path: b"x"}))) == [path]
     assert list(archives.read(zipped({"shop/cart.py": b"x", ".git/HEAD": b"x"}))) == ["shop/cart.py"]
@@ -74,15 +74,22 @@ def test_a_bad_archive_is_refused_with_the_cause(monkeypatch):
         (zipped(bomb), "limit of 1 MB"),
         (tarred(bomb), "limit of 1 MB"),
         (patched(zipped(bomb), 24, "<I", 10), "Bad CRC"),
-        (zipped({str(number): b"" for number in range(6)}), "has 6 files"),
+        (zipped({str(number): b"" for number in range(6)}), "limit of 5 files"),
         (zipped({f"{number}/": b"" for number in range(11)}), "10 entries"),
         (zipped({".git/HEAD": b""}), "no files"),
         (tarred(FILES, "")[:1024], "breaks off"),
+        (patched(zipped(FILES), 32, "<H", 9999), "entries are missing"),
+        (tarred({"a": b""}, pax_headers={"comment": "1" * 2**15}), "limit of 16 KB"),
+        (tarred({"a": b""}, pax_headers={"size": "9" * 30, "path": ".git/a"}), "not a whole zip"),
+        (tarred({"a/" * 2000 + "a": b""}), "over 1000 bytes"),
         *((data, "not a whole zip") for data in (b"", b"text", gzip.compress(b"text"), zipped(FILES)[:-30])),
         (tarred(FILES)[:-30], "not a whole zip"),
     ]:
         with pytest.raises(Refused, match=cause):
             archives.read(packed)
+    monkeypatch.setattr(archives, "MOST_SECONDS", -1)
+    with pytest.raises(Refused, match="seconds to read"):
+        archives.read(zipped(FILES))
 
 
 def test_uploading_existing_code(team, api):

@@ -1,12 +1,14 @@
 """Backup, restore, and moving to PostgreSQL."""
 
 import secrets
+import shutil
 
 import pytest
 
 from tests.conftest import storage
 from tests.support.client import Client, task
 from tests.support.installation import Installation
+from tests.test_stored import FOLDERS
 
 SEED = """
 from agents.models import Provider
@@ -90,3 +92,15 @@ def test_an_embedded_installation_moves_to_postgresql(own, model, postgres):
     own.env["DATABASE_URL"] = url
     own.run("movedata")
     carries_on(own, api.key, before, model, *runs)
+
+
+@pytest.mark.once
+def test_a_lost_artifact_stops_neither_a_backup_nor_its_restore_but_a_later_release_does(tmp_path, model):
+    site = Installation(shutil.copytree(FOLDERS[-1], tmp_path / "home"), model)
+    lost = next(site.home.glob("artifacts/*/*/*"))
+    lost.write_text("Spoilt.")
+    assert "but for 1 file(s)" in site.run("backup", tmp_path / "backup", check=False).stderr
+    assert lost.name in (tmp_path / "backup" / "lost-artifacts.txt").read_text()
+    Installation(tmp_path / "restored", model).run("restore", tmp_path / "backup")
+    site.sql("INSERT INTO django_migrations (app, name, applied) VALUES ('tenants', '9999_later', '2999-01-01')")
+    assert "from a later release" in site.run("apikey", "default", check=False).stderr
