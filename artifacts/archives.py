@@ -92,6 +92,8 @@ def _files(entries: Iterator[Entry]) -> dict[str, bytes]:
         path = PurePosixPath(entry.name.replace("\\", "/"))
         if fault := trees.escape(str(path)):
             raise _refusal(f"The path {entry.name[:200]!r} {fault}.")
+        if entry.size and not path.parts:
+            raise _refusal("A file in the archive has no name.")
         if not path.parts or any(name in trees.DESKTOP or name.startswith("._") for name in path.parts):
             continue
         tops.add(path.parts[0])

@@ -22,11 +22,6 @@ def builtins() -> Iterator[Preset | RoutingRule]:
     yield from (RoutingRule(**rule) for rule in builtin["rules"])
 
 
-def furnish(caller: Caller) -> None:
-    for row in builtins():
-        row.save()
-
-
 def check_preset_settings(settings: object) -> None:
     try:
         intake.Catalogue().check(intake.read_settings(settings))
