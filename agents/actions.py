@@ -146,8 +146,8 @@ def test_provider(caller: Caller, provider: Provider) -> str:
     """Say what works, or raise a Failure that says what does not."""
     caller.require(Role.ADMIN)
     audit.record(caller, "provider.tested", provider)
-    probing = import_module("agents.probing")  # its client is slow to import, and every command imports this module
-    return asyncio.run(probing.probe(supply.of_provider(provider, provider.tenant.allowed_networks)))
+    providers = import_module("agents.providers")  # its client is slow to import, and every command imports this module
+    return asyncio.run(providers.probe(supply.of_provider(provider, provider.tenant.allowed_networks)))
 
 
 def save_platform_price(caller: Caller, price: PlatformPrice) -> None:

@@ -138,7 +138,7 @@ def _keep(reply: Reply, *, request: str, may_call: bool, last_chance: bool) -> s
             f"The model asked for {len(reply.tool_calls)} tool calls at once. The limit is {MAX_CALLS_A_TURN}."
         )
     if reply.tool_calls and may_call:
-        return orjson.dumps([reply.message(), "", False, ""]).decode()
+        return orjson.dumps([reply.with_calls(), "", False, ""]).decode()
     critique = ""
     try:
         if reply.tool_calls:

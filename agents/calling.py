@@ -9,7 +9,7 @@ from uuid import UUID
 
 import orjson
 
-from agents import effects
+from agents import effects, replies
 from agents.errors import Failure
 from agents.runtime import Attempt, Question, Runtime
 from agents.tools import toolbox
@@ -76,10 +76,11 @@ class Calls:
         self._ended: list[tuple[str, Outcome]] = []
         self._keys_in_use: set[str] = set()  # of calls that are under way or have succeeded
 
-    async def make(self, step: str, tools: Mapping[str, Tool], name: str, arguments: Any) -> Outcome:
+    async def make(self, step: str, tools: Mapping[str, Tool], name: str, arguments: str) -> Outcome:
         """`tools` is the card's allow list."""
 
         async def body(attempt: Attempt) -> str:
+            sent: Any
             sent, key, attempt.tool = arguments, "", clean(name)
             try:
                 prepare = partial(self._prepare, step, tools, name, arguments)
@@ -115,7 +116,7 @@ class Calls:
             raise (MayHaveRun if kept["unknown"] else NotDone)(kept["refusal"])
         return kept
 
-    def _prepare(self, step: str, tools: Mapping[str, Tool], name: str, arguments: Any) -> dict[str, Any]:
+    def _prepare(self, step: str, tools: Mapping[str, Tool], name: str, arguments: str) -> dict[str, Any]:
         """A call that is cleared to go, or the question to ask first."""
         if name not in tools:
             raise NotDone(f"You may not use {name!r}. Your tools: {', '.join(tools) or 'none'}.")
@@ -165,9 +166,10 @@ class Calls:
         return equal
 
 
-def _as_object(arguments: Any) -> dict[str, Any]:
+def _as_object(text: str) -> dict[str, Any]:
     try:
-        arguments = storable(orjson.loads(arguments) if isinstance(arguments, str) else arguments)
+        replies.check_limits(text)
+        arguments = storable(orjson.loads(text))
     except ValueError as error:
         raise BadArguments(f"The arguments are not valid JSON: {error}") from None
     if not isinstance(arguments, dict):

@@ -8,7 +8,7 @@ from uuid import UUID
 import orjson
 from django.db import connection
 
-from agents import embedder, prices, providers
+from agents import embedder, providers
 from agents.errors import Failure
 from agents.knowledge import sample, search
 from agents.knowledge.models import Collection
@@ -24,6 +24,11 @@ HEADINGS = {"en": ("Sources", "Passages consulted"), "zh": ("来源", "参考过
 
 Passage = dict[str, str]  # document, place and text
 
+_code = re.compile(r"```.*?```|`[^`\n]*+`", re.DOTALL)
+_citation = re.compile(r"[\[【［]\^?([\d,，、;； –~-]{1,100}+)[\]】］]")
+_span = re.compile(r"(\d+)(?: *[–~-] *(\d+))?")
+_markup = re.compile(r"[\\`*\[\]<~]|(?<![^\W_])_|_(?![^\W_])|&(?=#?\w{1,32};)")
+
 
 async def find(runtime: Runtime, step: str, collections: Sequence[str], query: str) -> list[Passage]:
     """Search as a stored step. With no `collections` named: the tenant's own, or the sample while it has none."""
@@ -32,8 +37,7 @@ async def find(runtime: Runtime, step: str, collections: Sequence[str], query: s
     async def prepare(failures: Mapping[str, int]) -> Demand:
         assert endpoint
         model = endpoint.embedding_model
-        price = endpoint.prices.get(model) or await prices.listed(endpoint.base_url, model)
-        return Demand(endpoint, model, tokens_at_most(query), price)
+        return Demand(endpoint, model, tokens_at_most(query), await endpoint.price(model))
 
     async def body(attempt: Attempt) -> str:
         vector, model = None, ""
@@ -75,11 +79,22 @@ def with_sources(answer: str, passages: Sequence[Passage], language: Language) -
     """Only passages that were really given are listed, whatever numbers the answer holds."""
     if not passages:
         return answer
-    written = {each for group in re.findall(r"[\[【]([\d,，、 ]+)[\]】]", answer) for each in re.findall(r"\d+", group)}
-    cited = [number for number in range(1, len(passages) + 1) if str(number) in written]
+    cited = _cited(answer, len(passages))
     lines = [
-        f"- [{number}] {', '.join(filter(None, [passage['document'], passage['place']]))}"
+        f"- [{number}] {_as_text(', '.join(filter(None, [passage['document'], passage['place']])))}"
         for number, passage in enumerate(passages, 1)
         if number in cited or not cited
     ]
     return "\n".join([answer, "", f"**{HEADINGS[language][not cited]}**", "", *lines])
+
+
+def _cited(answer: str, most: int) -> set[int]:
+    """Of the numbers up to `most`. In code, `items[1]` is no citation."""
+    prose = _code.sub(" ", answer)
+    spans = {span for group in _citation.findall(prose) for span in _span.findall(group)}
+    return {n for first, last in spans for n in range(max(1, int(first)), min(most, int(last or first)) + 1)}
+
+
+def _as_text(name: str) -> str:
+    """The answer is Markdown, and a file's name or heading must not become a link or an image in it."""
+    return _markup.sub(r"\\\g<0>", name)

@@ -13,9 +13,11 @@ import orjson
 from openai._models import FinalRequestOptions
 from openai._streaming import SSEDecoder
 
+from agents.errors import Failure
 from tenants import outbound
 
 LARGEST_CHUNK = 8_000_000  # bytes
+TOO_LARGE = f"The model server sent a message over the limit of {LARGEST_CHUNK // 10**6} MB."
 LONGEST_ERROR = 2**20
 DRAIN_SECONDS = 0.05
 
@@ -25,28 +27,46 @@ class Client(openai.AsyncOpenAI):
 
     def __init__(self, allowed_networks: str | None, **options: Any) -> None:
         self._transport = outbound.Transport(allowed_networks)
-        super().__init__(http_client=httpx2.AsyncClient(transport=self._transport, trust_env=False), **options)
+        super().__init__(http_client=self._transport.client(), **options)
 
-    @cached_property
-    def _chat(self) -> outbound.Route:
-        request = self._build_request(FinalRequestOptions(method="post", url="/chat/completions", content=b"{}"))
+    def _route(self, method: str, path: str) -> outbound.Route:
+        content = b"{}" if method == "post" else None
+        request = self._build_request(FinalRequestOptions(method=method, url=path, content=content))
         for name in "content-length", "accept-encoding":  # the transport's, as it unpacks these replies
             request.headers.pop(name, None)
         return self._transport.route(request, unpack=True)
 
+    @cached_property
+    def _chat(self) -> outbound.Route:
+        return self._route("post", "/chat/completions")
+
     async def open_chat(self, body: bytes) -> aiohttp.ClientResponse:
         """Raises what `chat.completions.create` would. The caller reads the reply with `chunks`, and releases it."""
-        request = self._chat.request
+        return await self._open(self._chat, body)
+
+    async def fetch(self, method: str, path: str, body: bytes = b"") -> Any:
+        """A whole answer in JSON. The stock methods would read one of any size."""
+        route = self._route(method, path)
         try:
-            reply = await self._transport.send(self._chat, body)
+            async with await self._open(route, body) as reply:
+                content = await _whole(reply, LARGEST_CHUNK)
+        except httpx2.HTTPError as error:
+            raise openai.APIConnectionError(request=route.request) from error
+        if len(content) > LARGEST_CHUNK:
+            raise Failure(TOO_LARGE)
+        return _checked(orjson.loads(content), route)
+
+    async def _open(self, route: outbound.Route, body: bytes) -> aiohttp.ClientResponse:
+        try:
+            reply = await self._transport.send(route, body)
             if 200 <= reply.status < 300:
                 return reply
             async with reply:
                 said = await _whole(reply, LONGEST_ERROR)
         except httpx2.HTTPError as error:
-            raise openai.APIConnectionError(request=request) from error
+            raise openai.APIConnectionError(request=route.request) from error
         headers = [pair for pair in reply.raw_headers if pair[0].lower() != b"content-encoding"]
-        response = httpx2.Response(reply.status, headers=headers, content=said, request=request)
+        response = httpx2.Response(reply.status, headers=headers, content=said, request=route.request)
         raise self._make_status_error_from_response(response)
 
     async def chunks(self, reply: aiohttp.ClientResponse) -> AsyncGenerator[Any]:
@@ -57,26 +77,28 @@ class Client(openai.AsyncOpenAI):
             nonlocal unparsed
             async for piece in outbound.pieces(reply):
                 if (unparsed := unparsed + len(piece)) > LARGEST_CHUNK:
-                    raise ValueError("it is too large")
+                    raise Failure(TOO_LARGE)
                 yield piece
 
         try:
             if reply.headers.get("content-type", "").startswith("application/json"):
-                yield self._checked(orjson.loads(b"".join([piece async for piece in pieces()])))
+                yield _checked(orjson.loads(b"".join([piece async for piece in pieces()])), self._chat)
                 return
             async for event in SSEDecoder().aiter_bytes(pieces()):
                 unparsed = 0
                 if event.data.startswith("[DONE]"):
                     await _drain(reply)
                     return
-                yield self._checked(event.json())
+                if event.data:  # otherwise it only keeps the connection alive
+                    yield _checked(event.json(), self._chat)
         except httpx2.HTTPError as error:
             raise openai.APIConnectionError(request=self._chat.request) from error
 
-    def _checked(self, chunk: Any) -> Any:
-        if error := chunk.get("error"):
-            raise openai.APIError("The reply holds an error.", self._chat.request, body=error)
-        return chunk
+
+def _checked(answer: Any, route: outbound.Route) -> Any:
+    if error := answer.get("error"):
+        raise openai.APIError("The reply holds an error.", route.request, body=error)
+    return answer
 
 
 async def _drain(reply: aiohttp.ClientResponse) -> None:

@@ -7,8 +7,10 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import openai
+import orjson
 
 from agents import providers
+from agents.client import Client
 from agents.errors import Failure
 from agents.runtime import Demand, Spend
 
@@ -16,13 +18,13 @@ TIMEOUT_SECONDS = 30
 
 
 async def request(
-    demand: Demand, client: openai.AsyncOpenAI, texts: Sequence[str], record: Callable[[Spend], None]
+    demand: Demand, client: Client, texts: Sequence[str], record: Callable[[Spend], None]
 ) -> list[list[float]]:
     """One vector for each text, in order. Whatever the server answers is recorded, as it has been paid for."""
     body, began = {"model": demand.model, "input": list(texts), "encoding_format": "float"}, time.monotonic()
     try:
         async with asyncio.timeout(TIMEOUT_SECONDS):
-            reply: Any = await client.post("/embeddings", body=body, cast_to=object)
+            reply: Any = await client.fetch("post", "/embeddings", orjson.dumps(body))
         record(_spend(demand, reply, time.monotonic() - began))
         items = sorted(reply["data"], key=lambda item: item.get("index") or 0)
         vectors = [list(map(float, item["embedding"])) for item in items]
@@ -37,6 +39,12 @@ async def request(
     if not all(any(vector) and math.isfinite(sum(vector)) for vector in vectors):
         raise Failure("The model server gave an embedding that is empty, all zeros or not numbers.")
     return vectors
+
+
+async def request_alone(demand: Demand, texts: Sequence[str], record: Callable[[Spend], None]) -> list[list[float]]:
+    """Outside a shift, which would have a lasting client."""
+    async with providers.connect(demand.endpoint) as client:
+        return await request(demand, client, texts, record)
 
 
 def _spend(demand: Demand, reply: Any, seconds: float) -> Spend:

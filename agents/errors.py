@@ -1,5 +1,7 @@
 from enum import StrEnum
 
+TRIES = 3
+
 
 class Kind(StrEnum):
     """Each kind of failure has its own count, so that one kind does not use up another's tries."""
@@ -26,6 +28,13 @@ class Failure(Exception):
         self.wait = wait
         self.advice = advice
         self.kind = kind
+
+
+class ProviderFault(Failure):
+    """The provider failed, as against refusing what it was sent. Only these count toward its circuit breaker."""
+
+    def __init__(self, message: str, wait: float | None = None) -> None:
+        super().__init__(message, tries=TRIES, wait=wait)
 
 
 class Later(Failure):

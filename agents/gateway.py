@@ -1,17 +1,18 @@
 """A turn with a model, as a stored step. Every chat call that Tutti makes goes through `turn`."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any, TypeVar
 
 import orjson
 import pydantic
 
-from agents import breakers, cache, exchange, prices, prompts, providers, replies
+from agents import breakers, cache, exchange, prompts, providers, replies
 from agents.cards import Card
-from agents.errors import Failure, Kind, Later
+from agents.errors import TRIES, Failure, Kind, Later
 from agents.models import Agent
 from agents.runtime import Attempt, Demand, Runtime, tokens_at_most
 from agents.streams import Reply
@@ -38,39 +39,50 @@ async def turn(
     async def prepare(failures: Mapping[str, int]) -> Demand:
         endpoint, model = await _choose(runtime, card, sum(failures.values()))
         tokens = tokens_at_most([messages, options]) + ADVICE_TOKENS * bool(failures)
-        price = endpoint.prices.get(model) or await prices.listed(endpoint.base_url, model)
-        return Demand(endpoint, model, tokens, price, failures.get(Kind.CUT, 0))
+        return Demand(endpoint, model, tokens, await endpoint.price(model), failures.get(Kind.CUT, 0))
 
     async def body(attempt: Attempt) -> str:
-        assert attempt.demand
         system, *rest = messages
         advised = [system | {"content": f"{system['content']}\n\n{attempt.advice}"}, *rest]
         request = {"messages": advised if attempt.advice else messages, **options}
-        if not card.cache:
-            return finish(await _send(runtime, name, card, request, attempt))
-        digest = cache.digest(attempt.demand, request)
-        with suppress(Failure, *database.OUTAGES):  # a kept reply that is refused now must not block a fresh one
-            if kept := await database.shared.call(cache.find, runtime.tenant_id, digest):
-                result = finish(replace(kept, cached_as=digest))
-                attempt.request = orjson.dumps(request | {"model": attempt.demand.model})
-                attempt.heard = kept.from_cache()
-                attempt.tell("agent.cached", {"agent": card.name})
-                return result
-        reply = await _send(runtime, name, card, request, attempt)
-        result = finish(replace(reply, cached_as=digest))
-        with suppress(*database.OUTAGES):
-            if not reply.without_tools:
-                await database.shared.call(cache.keep, runtime.tenant_id, digest, reply)
-        return result
+        send = partial(exchange.send, runtime, name, request, attempt, card.tool_use == Agent.ToolUse.OPTIONAL)
+        if card.cache:
+            return await _through_cache(runtime, card, request, attempt, send, finish)
+        return finish(await send())
 
     return await runtime.step(name, body, prepare=prepare)
+
+
+async def _through_cache(
+    runtime: Runtime,
+    card: Card,
+    request: dict[str, Any],
+    attempt: Attempt,
+    send: Callable[[], Awaitable[Reply]],
+    finish: Callable[[Reply], str],
+) -> str:
+    assert attempt.demand
+    digest = cache.digest(attempt.demand, request)
+    with suppress(Failure, *database.OUTAGES):  # a kept reply that is refused now must not block a fresh one
+        if kept := await database.shared.call(cache.find, runtime.tenant_id, digest):
+            result = finish(replace(kept, cached_as=digest))
+            attempt.request = orjson.dumps(request | {"model": attempt.demand.model})
+            attempt.heard = kept.from_cache()
+            attempt.tell("agent.cached", {"agent": card.name})
+            return result
+    reply = await send()
+    result = finish(replace(reply, cached_as=digest))
+    with suppress(*database.OUTAGES):
+        if not reply.without_tools:
+            await database.shared.call(cache.keep, runtime.tenant_id, digest, reply)
+    return result
 
 
 async def _choose(runtime: Runtime, card: Card, failures: int) -> tuple[Endpoint, str]:
     """The card's model, or its fallback while that one's breaker is open and for a last try."""
     choices = [(card.provider, card.model)]
     if card.fallback_provider or card.fallback_model:
-        choices.insert(failures < providers.TRIES - 1, (card.fallback_provider or card.provider, card.fallback_model))
+        choices.insert(failures < TRIES - 1, (card.fallback_provider or card.provider, card.fallback_model))
     wait = math.inf
     for provider, named in choices:
         endpoint = runtime.supply.endpoint(provider)
@@ -79,19 +91,6 @@ async def _choose(runtime: Runtime, card: Card, failures: int) -> tuple[Endpoint
             return endpoint, model
         wait = min(wait, left)
     raise Later(f"The model has failed too often just now, so this waits {wait:.0f} seconds for it.", wait=wait)
-
-
-async def _send(runtime: Runtime, name: str, card: Card, request: dict[str, Any], attempt: Attempt) -> Reply:
-    assert attempt.demand
-    breaker = breakers.of(runtime.tenant_id, attempt.demand.endpoint, attempt.demand.model)
-    show = (lambda *_, **__: None) if "response_format" in request else attempt.stream
-    try:
-        reply = await exchange.send(runtime.tenant_id, request, attempt, show, card.tool_use == Agent.ToolUse.OPTIONAL)
-    except Failure as failure:
-        breaker.record(runtime.key(name) if isinstance(failure, providers.ProviderFault) else None)
-        raise
-    breaker.record(None)
-    return reply
 
 
 async def json_reply(
@@ -119,7 +118,7 @@ async def json_reply(
             errors = str(error)[:QUOTED_CHARACTERS]
             advice = prompts.render("mend", reply=text[:QUOTED_CHARACTERS], errors=errors)
             message = f"The model's reply does not have the expected form. {errors[:500]}"
-            raise Failure(message, tries=providers.TRIES, wait=0, advice=advice, kind=Kind.REFUSED) from None
+            raise Failure(message, tries=TRIES, wait=0, advice=advice, kind=Kind.REFUSED) from None
 
     shape = {"type": "json_schema", "json_schema": {"name": "reply", "schema": schema}}
     return validate(orjson.loads(await turn(runtime, name, card, messages, finish, response_format=shape)))

@@ -1,22 +1,25 @@
 """What a call costs: a price that someone set, or else the genai-prices list."""
 
 import asyncio
-from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
-from functools import lru_cache, partial
+from functools import partial
 from importlib import import_module
+from typing import Protocol
 
 from agents.models.providers import Rates
-
-Price = Callable[[int, int, int], Decimal]  # input tokens, the cached ones among them, output tokens
 
 # These makers' models run nowhere else, so an unknown address that serves one is a proxy for the maker.
 # Any other model at an unknown address may be self-hosted, and has no known price.
 CLOSED_MAKERS = ("openai", "anthropic", "google")
 OPEN_FAMILIES = ("gpt-oss", "gemma")
+
+
+class Price(Protocol):
+    def __call__(self, input: int, cached: int, output: int, stored: int = 0) -> Decimal:
+        """Of the `input` tokens, `cached` were read from the provider's cache and `stored` were written to it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,7 +32,7 @@ class SetPrice:
     def of(cls, rates: Rates) -> "SetPrice":
         return cls(rates.input, rates.input if rates.cached_input is None else rates.cached_input, rates.output)
 
-    def __call__(self, input: int, cached: int, output: int) -> Decimal:
+    def __call__(self, input: int, cached: int, output: int, stored: int = 0) -> Decimal:
         return ((input - cached) * self.input + cached * self.cached_input + output * self.output) / 10**6
 
 
@@ -39,13 +42,12 @@ _looker = ThreadPoolExecutor(1, "prices")  # the list is slow to import
 
 async def listed(base_url: str, model: str) -> Price | None:
     if (base_url, model) not in _listed:
-        _listed[base_url, model] = _looker.submit(look_up, base_url, model)
+        _listed[base_url, model] = _looker.submit(_look_up, base_url, model)
     found = _listed[base_url, model]
     return found.result() if found.done() else await asyncio.shield(asyncio.wrap_future(found))
 
 
-@lru_cache(maxsize=1024)
-def look_up(base_url: str, model: str) -> Price | None:
+def _look_up(base_url: str, model: str) -> Price | None:
     library = import_module("genai_prices")
     nothing = library.Usage(input_tokens=0, output_tokens=0)
     with suppress(LookupError):
@@ -57,7 +59,7 @@ def look_up(base_url: str, model: str) -> Price | None:
     return None
 
 
-def _from_list(maker: str, model: str, input: int, cached: int, output: int) -> Decimal:
+def _from_list(maker: str, model: str, input: int, cached: int, output: int, stored: int = 0) -> Decimal:
     library = import_module("genai_prices")
-    usage = library.Usage(input_tokens=input, cache_read_tokens=cached, output_tokens=output)
+    usage = library.Usage(input_tokens=input, cache_read_tokens=cached, cache_write_tokens=stored, output_tokens=output)
     return library.calc_price(usage, model, provider_id=maker).total_price

@@ -28,8 +28,10 @@ class Demand:
     price: Price | None
     cuts: int = 0  # how often its reply has been cut at its reservation
 
-    def spend(self, read: int, cached: int, written: int, seconds: float, estimated: bool = False) -> "Spend":
-        cost = self.price(read, cached, written) if self.price else None
+    def spend(
+        self, read: int, cached: int, written: int, seconds: float, *, stored: int = 0, estimated: bool = False
+    ) -> "Spend":
+        cost = self.price(read, cached, written, stored) if self.price else None
         return Spend(self.endpoint.name, self.model, read, cached, written, estimated, cost, seconds)
 
     def guess(self, written: int, seconds: float) -> "Spend":

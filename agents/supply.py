@@ -8,7 +8,7 @@ from django.db.models import Exists
 
 from agents.errors import Failure
 from agents.models import PLATFORM, Budget, PlatformPrice, Provider
-from agents.prices import SetPrice
+from agents.prices import Price, SetPrice, listed
 from tenants import scope
 from tenants.actions import DEFAULT_TENANT
 from tenants.models import Tenant
@@ -28,6 +28,9 @@ class Endpoint:
     context_window: int | None = None
     built_in: bool = False  # the small model that Tutti serves itself
     prices: dict[str, SetPrice] = field(default_factory=dict, compare=False)
+
+    async def price(self, model: str) -> Price | None:
+        return self.prices.get(model) or await listed(self.base_url, model)
 
 
 def platform(prices: dict[str, SetPrice] | None = None) -> Endpoint:

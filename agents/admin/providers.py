@@ -54,6 +54,7 @@ class ProviderAdmin(ScopedAdmin):
     list_display = ["name", "base_url", "model", "embedding_model", "has_key", "is_default"]
     search_fields = ["name", "base_url"]
     actions = ["test_connection"]
+    list_before_template = "agents/providers_note.html"
     change_form_outer_before_template = "agents/test_connection.html"
 
     @admin.display(description=_("Key"), boolean=True)

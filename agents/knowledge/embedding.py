@@ -4,9 +4,9 @@ import asyncio
 from collections.abc import Sequence
 from importlib import import_module
 
-from agents import prepaying, prices, supply
+from agents import prepaying, supply
 from agents.errors import Failure
-from agents.runtime import Demand, Spend, tokens_at_most
+from agents.runtime import Demand, tokens_at_most
 from tenants import scope
 
 PHASE = "knowledge"
@@ -32,13 +32,7 @@ def embed(texts: Sequence[str]) -> list[list[float]]:
     if not endpoint.base_url:
         raise Failure("TUTTI_EMBEDDING_MODEL needs a model server. Set OPENAI_BASE_URL.")
     model = endpoint.embedding_model
-    price = endpoint.prices.get(model) or prices.look_up(endpoint.base_url, model)
-    demand = Demand(endpoint, model, tokens_at_most(texts), price)
+    demand = Demand(endpoint, model, tokens_at_most(texts), asyncio.run(endpoint.price(model)))
+    embedder = import_module("agents.embedder")  # its client is slow to import, and every command imports this module
     with prepaying.for_input(demand, PHASE) as spent:
-        return asyncio.run(_request(demand, texts, spent))
-
-
-async def _request(demand: Demand, texts: Sequence[str], spent: list[Spend]) -> list[list[float]]:
-    # The client is slow to import, and every command imports this module.
-    async with import_module("agents.providers").connect(demand.endpoint) as client:
-        return await import_module("agents.embedder").request(demand, client, texts, spent.append)
+        return asyncio.run(embedder.request_alone(demand, texts, spent.append))

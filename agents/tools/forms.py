@@ -7,6 +7,7 @@ from django.utils.translation import gettext_lazy as _
 from unfold.widgets import UnfoldAdminFileFieldWidget, UnfoldAdminTextareaWidget
 
 from agents.tools import routes
+from tenants.forms import JsonField
 
 
 class PairsField(forms.CharField):
@@ -36,17 +37,13 @@ class PairsField(forms.CharField):
         return self.prepare_value(initial or {}).split() != (data or "").split()
 
 
-class SchemaField(forms.JSONField):
+class SchemaField(JsonField):
     def prepare_value(self, value: Any) -> Any:
         return value if isinstance(value, str) else json.dumps(value or {}, indent=2, ensure_ascii=False)
 
     def to_python(self, value: Any) -> Any:
-        try:
-            schema = json.loads(value or "{}")
-            stored = json.dumps(schema, ensure_ascii=False, allow_nan=False).encode()
-        except (ValueError, RecursionError) as error:
-            raise forms.ValidationError(_("This is not JSON: %(cause)s."), params={"cause": error}) from None
-        if rb"\u0000" in stored:
+        schema = super().to_python(value or "{}")
+        if r"\u0000" in json.dumps(schema):
             raise forms.ValidationError(_("A schema cannot hold a NUL character."))
         return schema
 

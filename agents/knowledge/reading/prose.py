@@ -20,7 +20,7 @@ BLOCKS = (
 BREAK = "\u2029"
 MAX_SPAN = 100
 
-_front_matter = re.compile(r"\A---\s*?\n((?:[\w-]+:.*\n(?:[ \t-].*\n)*?)+)---\s*?\n")
+_front_matter = re.compile(r"\A---\s*?\n((?:\w[\w-]*:.*\n(?:[ \t-].*\n)*?)+)---\s*?\n")
 
 
 def plain(text: str) -> Iterator[Piece]:

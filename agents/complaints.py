@@ -1,0 +1,83 @@
+"""What a model server's error says, and whether trying again could help."""
+
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
+from typing import Any
+
+import httpx2
+import openai
+
+from agents.errors import Failure, Kind, ProviderFault
+
+RATE_LIMITED_TRIES = 8
+LONGEST_WAIT_SECONDS = 3600
+
+# These come with status 429 or 400, and no wait mends them.
+_out_of_credit = re.compile(
+    r"insufficient_quota|credit.balance|(spend|usage)_limit_(exceeded|reached)|reached your [\w ]{0,30}API usage limits"
+)
+_retry_delay = re.compile(r"""retryDelay['"]: ['"](\d{1,9}(\.\d+)?)s""")
+
+
+@dataclass(frozen=True, slots=True)
+class Complaint:
+    status: int  # 0 for an error inside a reply, unless that names a limit on the rate or on credit
+    said: str
+    parameter: str
+    out_of_credit: bool
+    wait: float | None
+    final: bool  # the server says not to try again
+
+    @property
+    def is_over_a_minutes_tokens(self) -> bool:
+        """The one request needs more than the account may use in a minute."""
+        return self.status in (413, 429) and "Request too large" in self.said
+
+
+def read(error: openai.APIError) -> Complaint:
+    body: Any = error.body
+    if isinstance(body, list) and body and isinstance(body[0], dict):  # Gemini
+        body = body[0].get("error") or body[0]
+    fields = body if isinstance(body, dict) else {}
+    said = str(fields.get("message") or body or error)
+    if isinstance(metadata := fields.get("metadata"), dict) and metadata.get("raw"):  # OpenRouter's upstream
+        said = f"{said}: {metadata['raw']}"
+    status, headers = fields["code"] if fields.get("code") in (402, 429) else 0, httpx2.Headers()
+    if isinstance(error, openai.APIStatusError):
+        status, headers = error.status_code, error.response.headers
+    details = str(fields.get("details"))
+    wait = _wait(headers, details)
+    # OpenRouter's 402 comes with a wait when the credit is only held by other calls.
+    broke = wait is None if status == 402 else _out_of_credit.search(f"{error.code} {error.type} {details} {said}")
+    return Complaint(status, said, str(error.param or ""), bool(broke), wait, headers.get("x-should-retry") == "false")
+
+
+def _wait(headers: httpx2.Headers, details: str) -> float | None:
+    """Each later source is the more exact."""
+    seconds = float(found[1]) if (found := _retry_delay.search(details)) else None
+    with suppress(KeyError, ValueError, TypeError, OverflowError):
+        seconds = (parsedate_to_datetime(headers["retry-after"]) - datetime.now(UTC)).total_seconds()
+    for name, a_second in ("retry-after", 1), ("retry-after-ms", 1000):
+        with suppress(KeyError, ValueError):
+            seconds = float(headers[name]) / a_second
+    return None if seconds is None else min(LONGEST_WAIT_SECONDS, max(0, seconds))
+
+
+def failure(complaint: Complaint, key: str) -> Failure:
+    """`key` is kept out of the message."""
+    status, said = complaint.status, (complaint.said.replace(key, "[key]") if key else complaint.said)[:500]
+    answered = f"answered HTTP {status}" if status else "reported an error"
+    message = f"The model server {answered}: {said}"
+    if status == 401:  # servers quote parts of the key in this message
+        return Failure("The model server refused the API key (HTTP 401). Check the key, then retry the run.")
+    if complaint.out_of_credit:
+        advice = "Add some or raise its spending limit, then retry the run."
+        return Failure(f"The provider's account has no credit left. {advice} It said: {said}")
+    if complaint.final or complaint.is_over_a_minutes_tokens:
+        return Failure(message)
+    if status in (402, 429):
+        return Failure(message, tries=RATE_LIMITED_TRIES, wait=complaint.wait, kind=Kind.RATE_LIMIT)
+    return ProviderFault(message, complaint.wait) if status in (0, 408, 409) or status >= 500 else Failure(message)
