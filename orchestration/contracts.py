@@ -10,6 +10,7 @@ from tenants.text import Clean, storable
 
 MAX_INPUT = 2_000_000
 MAX_TASKS = 2000
+MAX_PLANNED_TASKS = 100
 MAX_HISTORY = 1000
 DEFAULT_TASK_TIMEOUT = 600
 
@@ -56,7 +57,9 @@ class Options(Contract):
     agents: list[Name] | None = Field(
         None, min_length=1, max_length=1000, description="The allowed agents, in priority order."
     )
-    max_tasks: int = Field(4, ge=1, le=100, strict=True, description="The most tasks that the planner may make.")
+    max_tasks: int = Field(
+        4, ge=1, le=MAX_PLANNED_TASKS, strict=True, description="The most tasks that the planner may make."
+    )
     hint: Annotated[str, StringConstraints(max_length=10_000), Clean] = Field("", description="For the planner.")
     merge: Literal[*STRATEGIES] = "concat"  # type: ignore[valid-type]
     task_timeout: float = Field(DEFAULT_TASK_TIMEOUT, gt=0, le=86_400, strict=True, description="Seconds.")

@@ -1,6 +1,5 @@
 """The web server."""
 
-import gc
 import socket
 
 import uvicorn
@@ -27,7 +26,6 @@ class Server(uvicorn.Server):
 
 
 def run(host: str, port: int) -> None:
-    gc.freeze()  # what is loaded by now lives for ever, and scanning it would stall the loop
     config = uvicorn.Config(
         tracing.web(application),
         host=host,

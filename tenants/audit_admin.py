@@ -20,6 +20,8 @@ from tenants.models import AuditEntry
 from tenants.sites import ReadOnlyAdmin
 from tenants.text import clean
 
+MOST_WORDS = 50  # SQLite refuses a condition with a thousand parts
+
 
 class AuditAdmin(ReadOnlyAdmin):
     list_display = ["when", "actor", "via", "action", "about"]
@@ -49,7 +51,7 @@ class AuditAdmin(ReadOnlyAdmin):
     def get_search_results(
         self, request: HttpRequest, queryset: QuerySet[AuditEntry], search_term: str
     ) -> tuple[QuerySet[AuditEntry], bool]:
-        for word in clean(search_term).split():
+        for word in clean(search_term).split()[:MOST_WORDS]:
             found = Q(actor__icontains=word) | Q(action__icontains=word) | Q(subject__icontains=word)
             escaped = json.dumps(word)[1:-1]  # as SQLite holds it
             queryset = queryset.filter(found | Q(details__icontains=word) | Q(details__icontains=escaped))

@@ -17,7 +17,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 
-from platform_site import connections
+from agents import answering, exchange
+from agents.tools import endpoints, mcp_calls
+from artifacts import actions, archives
+from orchestration import contracts as runs
+from orchestration import queries
+from platform_site import bodies, connections, server
 from tenants import contracts, rates
 from tenants.errors import Invalid, TooMany
 from tenants.forms import JsonField
@@ -91,6 +96,21 @@ def ask(websocket, message):
 
 def nested(levels):
     return "[" * levels + "]" * levels
+
+
+def test_the_page_of_limits_gives_the_figures_of_the_code(settings):
+    page = (ROOT / "docs/limits.md").read_text(encoding="utf-8")
+    units = {"KB": 2**10, "MB": MB, "": 1}
+    rows = re.findall(r"^\|[^|]+\| ([\d,]+) (KB|MB|)", page, re.M)
+    assert [int(figure.replace(",", "")) * units[unit] for figure, unit in rows] == [
+        *(connections.MAX_HEAD, settings.DATA_UPLOAD_MAX_MEMORY_SIZE, bodies.MAX_HELD),
+        *(connections.PATIENCE_SECONDS, connections.SLOWEST, connections.PATIENCE_SECONDS, connections.MAX_PIPELINED),
+        *(settings.DATA_UPLOAD_MAX_NUMBER_FIELDS, contracts.MAX_DEPTH, contracts.MAX_VALUES, server.MAX_SOCKET_MESSAGE),
+        *(each.a_minute for each in (rates.BY_KEY, rates.SIGNED_IN, rates.STRANGERS, rates.MESSAGES)),
+        *(queries.MAX_WAIT, runs.MAX_INPUT, runs.MAX_HISTORY, runs.MAX_TASKS, runs.MAX_PLANNED_TASKS),
+        *(exchange.MAX_REPLY_BYTES, answering.MAX_CALLS_A_TURN, endpoints.RESULT_LIMIT, mcp_calls.MESSAGE_LIMIT),
+        *(archives.MOST_BYTES, archives.MOST_FILES, actions.LARGEST),
+    ]
 
 
 def test_requests_that_are_too_large_or_too_slow(capped, api):

@@ -123,9 +123,10 @@ def _calls(sums: Sums, slugs: dict[UUID, str]) -> list[Metric]:
     totals: dict[tuple[str, str, str], Totals] = defaultdict(Totals)
     counts: dict[tuple[str, str, str], list[int]] = defaultdict(lambda: [0] * (len(SECONDS) + 1))
     for (tenant, provider, model, bucket), found in sums.items():
-        labels = slugs.get(tenant, str(tenant)), provider or PLATFORM, model
-        totals[labels] = totals[labels].plus(found)
-        counts[labels][bucket] += found.calls
+        if tenant in slugs:  # the kept sums outlive a tenant that is deleted
+            labels = slugs[tenant], provider or PLATFORM, model
+            totals[labels] = totals[labels].plus(found)
+            counts[labels][bucket] += found.calls
     seconds = HistogramMetricFamily("tutti_model_call_seconds", "How long calls to models took.", labels=MODEL_LABELS)
     tokens = CounterMetricFamily("tutti_model_tokens", "Cached ones are part of input.", labels=[*MODEL_LABELS, "type"])
     cost = CounterMetricFamily("tutti_model_cost_dollars", "Of the calls whose price is known.", labels=MODEL_LABELS)

@@ -39,7 +39,8 @@ async def _request(application: ASGIApp, scope: Scope, receive: Receive, send: S
     if route:
         attributes["http.route"] = route
     parent = exporting.below(Headers(scope=scope).get("traceparent", ""))
-    span = exporting.tracer.start_span(f"{method} {route}".strip(), parent, SpanKind.SERVER, attributes)
+    name = f"{'HTTP' if method == '_OTHER' else method} {route}".strip()
+    span = exporting.tracer.start_span(name, parent, SpanKind.SERVER, attributes)
 
     async def noting(message: Message) -> None:
         if message["type"] == "http.response.start":
