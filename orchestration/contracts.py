@@ -64,8 +64,8 @@ class Options(Contract):
     merge: Literal[*STRATEGIES] = "concat"  # type: ignore[valid-type]
     task_timeout: float = Field(DEFAULT_TASK_TIMEOUT, gt=0, le=86_400, strict=True, description="Seconds.")
     approval: bool = Field(False, strict=True, description="Hold the run for a person before the merge.")
-    stack: Literal["python", "java"] | None = Field(
-        None, description="For the teams. By default that of the project's code, or else Python."
+    stack: Name | None = Field(
+        None, description="For the teams, such as `python` or `java`. By default the project's, or else Python."
     )
     history: list[Exchange] = Field(
         default_factory=list,

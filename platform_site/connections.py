@@ -49,6 +49,8 @@ class Connection(HttpToolsProtocol):
     def on_headers_complete(self) -> None:
         self._head = 0
         super().on_headers_complete()
+        if not self.parser.should_upgrade():
+            self.headers = []  # or a body's trailers would be added to the request's headers
 
     def on_body(self, body: bytes) -> None:
         self._head = 0

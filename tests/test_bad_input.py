@@ -16,6 +16,7 @@ from django.core.exceptions import ValidationError
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from websockets.exceptions import ConnectionClosed, InvalidStatus
+from websockets.sync.client import connect
 
 from agents import answering, exchange
 from agents.tools import endpoints, mcp_calls
@@ -121,6 +122,7 @@ def test_requests_that_are_too_large_or_too_slow(capped, api):
     for start in b"GET /", post + b"X-Long: ", chunked + b"0\r\nX-Trailer: ":
         assert re.match("431 .* 64 KB", refusal(sent(capped, start, *[block] * 1000)))
     assert re.match("431 ", refusal(sent(capped, post + b"A: b\r\n" * 12_000 + b"\r\n")))
+    assert re.match("401 ", refusal(sent(capped, chunked + f"0\r\nAuthorization: Bearer {api.key}\r\n\r\n".encode())))
     large = {"X-Long": "x" * (connections.MAX_HEAD - 1000)}
     assert Client(capped, api.key).get("runs/", headers=large).status_code == 200
 
@@ -184,12 +186,14 @@ def test_each_caller_has_a_rate_of_their_own(capped, team):
         return [each.status_code for each in answers]
 
     stranger, wrong_key = httpx2.Client(base_url=capped, verify=False), Client(capped, "tutti_wrong")
+    stranger.headers["X-Forwarded-For"] = wrong_key.headers["X-Forwarded-For"] = "192.0.2.2"
     open_to_all = "/admin/login/", "/nothing/", "/api/v1/docs/", "/api/v1/runs/", "/v1/models"
     assert statuses(stranger, *open_to_all * 2) == [200, 404, 200, 401, 401] + [429] * 5
     assert statuses(stranger, "/metrics", "/health/", "/static/admin/js/core.js") == [429, 200, 200]
     assert statuses(wrong_key, "runs/") == [429]
     assert stranger.get("/admin/login/", headers={"X-Forwarded-For": "192.0.2.1"}).status_code == 200
-    assert statuses(Session(capped, team.admin.user), *["/account/"] * 6) == [200] * 5 + [429]
+    (member := Session(capped, team.admin.user)).headers["X-Forwarded-For"] = "192.0.2.2"
+    assert statuses(member, *["/account/"] * 6) == [200] * 5 + [429]
 
     api, second_key = Client(capped, team.admin.api.key), Client(capped, team.admin.new_key().key)
     with api.socket("/ws/approvals/") as chatty:
@@ -200,9 +204,9 @@ def test_each_caller_has_a_rate_of_their_own(capped, team):
     refused = second_key.post("runs/", json={"input": "x"})
     assert (refused.status_code, refused.json()["detail"][:35]) == (429, "The limit is 40 requests a minute. ")
     assert "X-Should-Retry" not in api.get(f"{capped}/v1/models").headers
-    for client in api, wrong_key:
+    for headers in {"Authorization": f"Bearer {api.key}"}, {"X-Forwarded-For": "192.0.2.2"}:
         with pytest.raises(InvalidStatus, match="429"):
-            client.socket("/ws/approvals/")
+            connect(f"ws{capped.removeprefix('http')}/ws/approvals/", additional_headers=headers, proxy=None)
     assert Client(capped, team.person("viewer").api.key).get("runs/").json()["results"] == []
 
 
