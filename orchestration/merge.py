@@ -15,6 +15,7 @@ WORDS = {
     "zh": {"overview": "概览", "unfinished": "未成功的任务", "colon": "："}
     | {"failed": "失败", "timed_out": "超时", "skipped": "已跳过", "cancelled": "已取消"},
 }
+_fence = re.compile(r"(?m)^( {0,3})(`{3,}|~{3,})(.*)")
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,15 +44,12 @@ def result(strategy: str, outcomes: Sequence[Outcome], priority: Sequence[str], 
     undone = [outcome for outcome in outcomes if outcome.status != TaskStatus.SUCCEEDED]
     if len(outcomes) == 1 and done and strategy != "synthesize":
         return Ending(Status.SUCCEEDED, done[0].output)
-    text = (
-        STRATEGIES[strategy](done, sorted(done, key=lambda each: rank.get(each.agent, len(rank))), words)
-        if done
-        else ""
-    )
+    ranked = sorted(done, key=lambda each: rank.get(each.agent, len(rank)))
+    text = STRATEGIES[strategy](done, ranked, words) if done else ""
     if not undone:
         return Ending(Status.SUCCEEDED, text)
     causes = (f"- **{_title(each)}** {words[each.status]}{words['colon']}{_one_line(each.error)}" for each in undone)
-    text = f"{_fences_closed(text)}\n\n## {words['unfinished']}\n\n".lstrip() + "\n".join(causes)
+    text = f"{_fences_closed(text)}\n\n" * bool(done) + f"## {words['unfinished']}\n\n" + "\n".join(causes)
     first = next((each for each in undone if each.status != TaskStatus.SKIPPED), undone[0])
     error = f"{len(undone)} of {len(outcomes)} tasks did not succeed. " * (len(outcomes) > 1)
     return Ending(Status.PARTIAL if done else Status.FAILED, text, f"{error}{first.task}: {first.error}")
@@ -90,19 +88,19 @@ def _one_line(text: str) -> str:
 def _gist(output: str) -> str:
     """The opening prose, without the marks that would break when cut short."""
     opening = output[: 20 * OVERVIEW_CHARACTERS]
-    prose = re.sub(r"(?m)^ *(#+ .*|```.*|(?:[-*>]|\d+\.) )|\*\*|`", "", opening)
+    prose = re.sub(r"(?m)^ *(#+ .*|```.*|~~~.*|(?:[-*>]|\d+\.) )|\*\*|`", "", opening)
     line = _one_line(prose) or _one_line(opening)
     return line if len(line) <= OVERVIEW_CHARACTERS else line[: OVERVIEW_CHARACTERS - 1].rstrip() + "…"
 
 
 def _fences_closed(text: str) -> str:
-    """A code fence left open would swallow the sections after it."""
-    if "```" not in text:
+    """A code fence left open would swallow the sections after it. An indented one ends with its list item."""
+    if "```" not in text and "~~~" not in text:
         return text
     open_fence = ""
-    for fence, rest in re.findall(r"(?m)^ {0,3}(`{3,})([^`\n]*)$", text):
+    for indent, fence, rest in _fence.findall(text):
         if not open_fence:
-            open_fence = fence
-        elif len(fence) >= len(open_fence) and not rest.strip():
+            open_fence = "" if indent or (fence[0] == "`" and "`" in rest) else fence
+        elif fence.startswith(open_fence) and not rest.strip():
             open_fence = ""
     return f"{text}\n{open_fence}" if open_fence else text
