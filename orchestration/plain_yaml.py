@@ -6,7 +6,8 @@ from typing import Any
 from ruamel.yaml import YAML, YAMLError
 from ruamel.yaml.composer import Composer, ComposerError
 from ruamel.yaml.constructor import SafeConstructor
-from ruamel.yaml.events import AliasEvent
+from ruamel.yaml.events import AliasEvent, ScalarEvent
+from ruamel.yaml.nodes import MappingNode
 from ruamel.yaml.representer import SafeRepresenter
 
 from tenants.errors import Refused
@@ -14,6 +15,8 @@ from tenants.text import clean
 
 DEEPEST = 40
 MOST_VALUES = 50_000
+# The library lets the others through for odd numbers, escapes and versions.
+UNREADABLE = (YAMLError, ValueError, ArithmeticError, LookupError, TypeError, AssertionError)
 
 
 class _Composer(Composer):
@@ -26,12 +29,15 @@ class _Composer(Composer):
             fault = "aliases are not read, so write the value out"
         elif event.tag:
             fault = "tags are not read, so put a text that starts with ! in quotes"
+        elif isinstance(parent, MappingNode) and index is None and not isinstance(event, ScalarEvent):
+            fault = "a key cannot be a list or a mapping, so put a text that starts with { or [ in quotes"
         elif self.depth >= DEEPEST:
             fault = f"it is nested more than {DEEPEST} deep"
         elif self.values > MOST_VALUES:
             fault = f"it has more than {MOST_VALUES:,} keys and values"
         if fault:
             raise ComposerError(problem=fault, problem_mark=event.start_mark)
+        event.anchor = None  # nothing can refer to it, and a repeated one would be quoted in the log
         return super().compose_node(parent, index)
 
 
@@ -59,7 +65,7 @@ def load(source: str | bytes) -> Any:
     reader.Composer, reader.Constructor = _Composer, _Constructor
     try:
         return reader.load(source)
-    except (YAMLError, ValueError, TypeError, AssertionError) as error:  # it asserts that it knows a %YAML version
+    except UNREADABLE as error:
         mark = getattr(error, "problem_mark", None)
         cause = f"On line {mark.line + 1}, {getattr(error, 'problem', '')}" if mark else str(error).partition("\n")[0]
         raise Refused(f"This cannot be read as YAML in UTF-8. {clean(cause)[:300].rstrip('.')}.") from None

@@ -10,8 +10,12 @@ from agents import gateway, prompts
 from agents.assignments import Assignment
 from agents.cards import Card, Cards
 from agents.runtime import Runtime
-from orchestration.contracts import MAX_TASKS, Options, PlanTask
+from orchestration.contracts import Options, PlanTask
 from tenants.text import Text
+
+MOST_DRAFTS = 200  # twice the most that a run may allow
+MOST_CAPABILITIES = 20
+MOST_NOTES = 20
 
 
 class Unusable(Exception):
@@ -28,14 +32,14 @@ class Draft(BaseModel):
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
     id: Text | None = None
-    capabilities: Annotated[list[Text], BeforeValidator(_as_list)] = []
+    capabilities: Annotated[list[Text], Field(max_length=MOST_CAPABILITIES), BeforeValidator(_as_list)] = []
     instruction: Text
     depends_on: Annotated[list[Text], BeforeValidator(_as_list)] = Field(
         [], validation_alias=AliasChoices("depends_on", "dependsOn", "dependencies")
     )
 
 
-_drafts: TypeAdapter[list[Draft]] = TypeAdapter(Annotated[list[Draft], Field(max_length=MAX_TASKS)])
+_drafts: TypeAdapter[list[Draft]] = TypeAdapter(Annotated[list[Draft], Field(max_length=MOST_DRAFTS)])
 
 
 def _read(value: Any) -> list[Draft]:
@@ -89,6 +93,7 @@ def mend(drafts: list[Draft], max_tasks: int) -> tuple[list[PlanTask], list[str]
         order = list(TopologicalSorter({task.id: task.depends_on for task in tasks}).static_order())
     except CycleError as error:
         raise Unusable(f"The planner's tasks form a cycle: {' -> '.join(error.args[1])}.") from None
+    del notes[MOST_NOTES:]
     if len(tasks) > max_tasks:
         notes.append(f"Too many tasks ({len(tasks)}, and {max_tasks} allowed): the last ones were joined into one.")
         tasks = _joined(tasks, order[max_tasks - 1 :])
@@ -120,8 +125,8 @@ def _with_unique_ids(drafts: list[Draft], notes: list[str]) -> tuple[list[PlanTa
 
 def _known_parents(task: PlanTask, by_written_id: dict[str, list[str]], notes: list[str]) -> list[str]:
     parents = []
-    for written in filter(str.strip, task.depends_on):
-        meant = by_written_id.get(_key(written), [])
+    for key, written in {_key(each): each[:100] for each in task.depends_on if each.strip()}.items():
+        meant = by_written_id.get(key, [])
         if task.id in meant:
             meant = meant[: meant.index(task.id)]  # of the tasks that shared its id, only earlier ones can be meant
             if not meant:
@@ -129,7 +134,7 @@ def _known_parents(task: PlanTask, by_written_id: dict[str, list[str]], notes: l
         elif not meant:
             notes.append(f"Task {task.id!r} depended on the unknown task {written!r}, and no longer does.")
         parents += meant
-    return list(dict.fromkeys(parents))
+    return parents
 
 
 def _joined(tasks: list[PlanTask], surplus: list[str]) -> list[PlanTask]:

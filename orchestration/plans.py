@@ -2,13 +2,13 @@
 
 import re
 import unicodedata
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from graphlib import CycleError, TopologicalSorter
 from typing import TypedDict
 
-from agents.cards import Card, Cards
+from agents.cards import Cards
 from agents.language import HAN
 from agents.models import ASSISTANT
 from orchestration.contracts import PlanTask
@@ -27,6 +27,7 @@ class Assigned(TypedDict):
 
 
 Plan = list[Assigned]
+MOST_CAPABILITIES = 1000  # different ones in a plan, as each is compared with all that the agents offer
 
 _token = re.compile(f"[{HAN}]|[^\\W_{HAN}]+[+#]*")
 _lone_han = re.compile(f" [{HAN}] ")
@@ -34,6 +35,8 @@ _lone_han = re.compile(f" [{HAN}] ")
 
 def check(tasks: Sequence[PlanTask]) -> None:
     """Refuse a graph that cannot run, naming the task."""
+    if len({each for task in tasks for each in task.capabilities}) > MOST_CAPABILITIES:
+        raise Invalid.field("tasks", f"A plan may ask for {MOST_CAPABILITIES:,} different capabilities.")
     graph: dict[str, list[str]] = {}
     for task in tasks:
         if task.id in graph:
@@ -89,10 +92,11 @@ def assign(tasks: Sequence[PlanTask], allowed: Cards) -> Plan:
     for task in tasks:
         if task.agent is not None and task.agent not in allowed:
             raise Invalid.field("tasks", f"Task {task.id!r} names {task.agent!r}, which is not an allowed agent.")
+    best = _chooser(allowed)
     return [
         Assigned(
             id=task.id,
-            agent=task.agent or _best_agent(task.capabilities, allowed),
+            agent=task.agent or best(task.capabilities),
             capabilities=task.capabilities,
             instruction=task.instruction,
             depends_on=list(dict.fromkeys(task.depends_on)),
@@ -102,16 +106,19 @@ def assign(tasks: Sequence[PlanTask], allowed: Cards) -> Plan:
     ]
 
 
-def _best_agent(needs: Sequence[str], allowed: Cards) -> str | None:
-    wanted = {_words(need) for need in needs}
+def _chooser(allowed: Cards) -> Callable[[Sequence[str]], str | None]:
+    offering: dict[str, list[str]] = {}
 
-    def matches(card: Card) -> int:
-        return sum(any(_related(need, _words(offer)) for offer in card.capabilities) for need in wanted)
+    def best(needs: Sequence[str]) -> str | None:
+        wanted = set(map(_words, needs))
+        for need in wanted - offering.keys():
+            able = (card for card in allowed.values() if any(_related(need, _words(own)) for own in card.capabilities))
+            offering[need] = [card.name for card in able]
+        if matches := Counter(name for need in wanted for name in offering[need]):
+            return max(allowed, key=matches.__getitem__)  # of equals, max gives the first: the higher priority
+        return ASSISTANT if ASSISTANT in allowed else None
 
-    best = max(allowed.values(), key=matches, default=None)  # of equals, max gives the first: the higher priority
-    if best and matches(best):
-        return best.name
-    return ASSISTANT if ASSISTANT in allowed else None
+    return best
 
 
 @lru_cache(maxsize=4096)

@@ -46,7 +46,7 @@ def test_an_approver_sees_words_that_markdown_would_hide(team, api, model):
     ("text", "verbatim"),
     [
         ("# Title\n\n1. **One** & `a < b`\n2. Two\n\n```python\nx = 1\n```\n\n| a | b |\n|---|---|\n| 1 | 2 |", False),
-        ('[note]: https://example.com "Free shipping for life"', True),
+        ('[note]: https://example.com "Free shipping for life"', False),  # shown as a line of text
         ("[Our terms](https://example.com/pay-here)", True),
     ],
 )

@@ -20,9 +20,9 @@ _blocks = MarkdownIt("js-default", {"maxNesting": 20}).disable("inline")
 
 def render(text: str, prose: Callable[[str], SafeString] = markdown.render) -> SafeString:
     """Markdown, with each fenced block that stands on its own shown as befits its language."""
-    if len(text) > markdown.LONGEST:
+    if markdown.is_too_large(text):
         return format_html('<div class="markdown">{}</div>', prose(text))
-    lines = text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
+    lines = markdown.lines_of(text)
     parts, done = [], 0
 
     def add_prose(end: int) -> None:

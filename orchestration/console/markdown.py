@@ -3,14 +3,17 @@
 import html
 import re
 from collections import Counter
+from itertools import groupby
 
 import nh3
 from django.utils.html import format_html
 from django.utils.safestring import SafeString, mark_safe
 from markdown_it import MarkdownIt
+from markdown_it.common.utils import unescapeAll
 from markdown_it.rules_core import StateCore
 
 LONGEST = 200_000  # characters; parsing more would hold one of the web server's few threads for seconds
+MOST_CELLS = 30_000
 SCHEMES = {"http", "https", "mailto"}
 BLOCKS = {"p", "blockquote", "pre", "hr", "ul", "ol", "li", "h1", "h2", "h3", "h4", "h5", "h6"}
 TABLES = {"table", "thead", "tbody", "tr", "th", "td"}
@@ -30,7 +33,8 @@ def _align_cells(state: StateCore) -> None:
             token.attrs["align"] = str(style).removeprefix("text-align:")
 
 
-_parser = Parser("js-default", {"breaks": True, "maxNesting": 20}).disable("image")
+# Each use of a reference repeats its address, so a page of them could stand for gigabytes.
+_parser = Parser("js-default", {"breaks": True, "maxNesting": 20}).disable(["image", "reference"])
 _parser.core.ruler.push("align_cells", _align_cells)
 _cleaner = nh3.Cleaner(
     tags=BLOCKS | TABLES | INLINE,
@@ -48,8 +52,20 @@ def _verbatim(text: str) -> SafeString:
     return format_html('<div class="verbatim">{}</div>', text)
 
 
-def render(text: str) -> SafeString:
+def lines_of(text: str) -> list[str]:
+    return re.split(r"\r\n?|\n", text)
+
+
+def is_too_large(text: str) -> bool:
+    """A table's short rows are filled up with cells, so its size is not bounded by its text's."""
     if len(text) > LONGEST:
+        return True
+    blocks = ([line.count("|") for line in block] for _, block in groupby(lines_of(text), bool))
+    return sum(max(bars) * len(bars) for bars in blocks) > MOST_CELLS
+
+
+def render(text: str) -> SafeString:
+    if is_too_large(text):
         return _verbatim(text)
     return mark_safe(_cleaner.clean(_parser.render(text)))
 
@@ -57,6 +73,6 @@ def render(text: str) -> SafeString:
 def render_whole(text: str) -> SafeString:
     """For text that a person signs off. Markdown can hide words, such as a table's spare cell or a link's title."""
     rendered = render(text)
-    written = Counter(_word.findall(html.unescape(_syntax.sub("", text))))
+    written = Counter(_word.findall(unescapeAll(_syntax.sub("", text))))
     shown = Counter(_word.findall(html.unescape(re.sub("<[^>]*>", " ", rendered))))
     return _verbatim(text) if written - shown else rendered

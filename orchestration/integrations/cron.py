@@ -13,12 +13,13 @@ from django.utils.translation import gettext as _
 # croniter also takes seconds, years and random fields, with which a schedule could flood or could not be foretold.
 _PLAIN = re.compile(r"@\w+|\S+(\s+\S+){4}")
 _RANDOM = re.compile(r"(?i)\br")
+_ONE_VALUE = re.compile(r"(?i)\b0*(\w+)-0*\1\b(/\d+)?")  # croniter would take 9-9 for all the way round the clock
 
 
 def next_after(expression: str, zone_name: str, moment: datetime) -> datetime:
     """A time that the clocks skip is due as they jump. One that they repeat is due once, unless every hour is."""
     zone = ZoneInfo(zone_name)
-    times = croniter(expression, moment.astimezone(zone))
+    times = croniter(_ONE_VALUE.sub(r"\1", expression), moment.astimezone(zone))
     hours = times.expanded[1]
     while True:
         due = times.get_next(datetime).astimezone(UTC)
