@@ -9,8 +9,10 @@ from django.db.models import F
 from django.db.models.functions import Now
 from selectolax.lexbor import LexborHTMLParser
 
+from approvals.models import Channel
 from orchestration.integrations import deliveries
 from orchestration.integrations.models import Delivery, Webhook
+from tenants import vault
 from tests.support import receivers
 from tests.support.services import free_port
 from tests.support.waiting import until
@@ -58,14 +60,17 @@ def test_each_receiver_gets_the_events_that_it_chose_signed_and_once(team, api):
 
 
 def test_a_failure_is_retried_given_up_in_the_end_and_sent_again_from_the_admin(team, api):
-    with receivers.Webhook(failures=2) as hook:
+    with receivers.Webhook(failures=2) as hook, receivers.Webhook() as chat:
         secret, session = add(team, hook.url, types=["run.end"]), team.admin.session
+        with team.scope():
+            Channel.objects.create(name="chat", url=vault.seal(chat.url))
         api.run(context={"note": "<script>"})
         until(lambda: any(each["attempts"] for each in log(api, status="pending")))
         with team.scope():
             Delivery.objects.filter(status="pending").update(tries=deliveries.MAX_TRIES)
         [failed] = until(lambda: log(api, status="failed"))
         assert [each["status"] for each in failed["attempts"]] == [500, 500]
+        assert "has missed an event" in until(lambda: chat.received)[0]["text"]
         page = session.get(f"{DELIVERIES}{failed['id']}/change/").text
         assert page.count("It answered HTTP 500.") == 2
         assert "&lt;script&gt;" in page

@@ -1,5 +1,6 @@
 """A webhook's queue: filling it from the feed, taking what is due, and recording how each try went."""
 
+import random
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
@@ -19,7 +20,7 @@ from tenants import access, audit, jobs, links, posting
 
 AT_ONCE = 20
 LEASE = timedelta(seconds=3 * posting.TIMEOUT_SECONDS)
-MAX_TRIES = 35  # with the back-off, a day
+MAX_TRIES = 83  # with the back-off, three days
 KEPT_FOR = timedelta(days=30)
 KEPT_ATTEMPTS = 50
 
@@ -85,16 +86,28 @@ def record(sent: Round, outcomes: Sequence[posting.Outcome]) -> None:
         if not problem:
             delivery.status, delivery.due_at = Delivery.Status.DELIVERED, None
         elif delivery.status == Delivery.Status.PENDING:
-            delivery.due_at = now + jobs.back_off(delivery.tries)
+            delivery.due_at = now + jobs.back_off(delivery.tries) * random.uniform(1, 1.1)
             if delivery.tries >= MAX_TRIES:
-                delivery.status, delivery.due_at = Delivery.Status.FAILED, None
+                _give_up(webhook, delivery, problem)
         delivery.save(update_fields=["attempts", "status", "due_at"])
     if webhook.enabled and webhook.url == sent.webhook.url and any(each.status == HTTPStatus.GONE for each in outcomes):
         _switch_off(webhook)
 
 
+def _give_up(webhook: Webhook, delivery: Delivery, problem: str) -> None:
+    """One notice for each day's events."""
+    that_day = Delivery.objects.filter(webhook=webhook, created_at__gt=delivery.created_at - timedelta(days=1))
+    if not that_day.filter(status=Delivery.Status.FAILED).exists():
+        _tell(webhook, "has missed an event", f"{problem} Tutti has stopped trying. Send it again from the deliveries.")
+    delivery.status, delivery.due_at = Delivery.Status.FAILED, None
+
+
 def _switch_off(webhook: Webhook) -> None:
     webhook.enabled = False
     audit.save(access.system(webhook.tenant_id), webhook)
+    _tell(webhook, "was switched off", "It answered HTTP 410 Gone.")
+
+
+def _tell(webhook: Webhook, news: str, text: str) -> None:
     link = links.to("admin:integrations_webhook_change", webhook.pk)
-    notices.send(f"The webhook {webhook} was switched off", "It answered HTTP 410 Gone.", link, notices.admins())
+    notices.send(f"The webhook {webhook} {news}", text, link, notices.admins())
