@@ -11,7 +11,7 @@ from django.conf import settings
 from django.db.models import QuerySet
 
 from approvals import policies
-from approvals.models import Approval, Channel, Policy
+from approvals.models import WHOLE_RUN, Approval, Channel, Policy
 from tenants import jobs, links, posting, vault
 from tenants.mail import send as send_mail
 from tenants.models import Member, Role
@@ -30,7 +30,7 @@ def requested(approval: Approval, policy: Policy) -> None:
 def timed_out(approval: Approval, policy: Policy) -> None:
     expired = approval.status == Approval.Status.EXPIRED
     text = "Its run is paused. Resuming it asks again." if expired else "The policy has approved it."
-    if not expired and approval.kind == "run" and not policy.auto_resume:
+    if not expired and approval.kind == WHOLE_RUN and not policy.auto_resume:
         text += " Its run is paused until someone resumes it."
     _about(approval, "Nobody decided in time", text, policies.deciders(policy), admins())
 

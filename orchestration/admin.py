@@ -25,6 +25,7 @@ from orchestration.approvals_admin import ApprovalAdmin
 from orchestration.models import Preset, RoutingRule, Run
 from orchestration.templatetags.console import headline
 from tenants.errors import Invalid, Refused
+from tenants.forms import JsonField
 from tenants.middleware import caller_of
 from tenants.models import Role
 from tenants.sites import ReadOnlyAdmin, ScopedAdmin, has_role, site
@@ -39,7 +40,7 @@ class IndentedEncoder(json.JSONEncoder):
 
 
 class PresetForm(forms.ModelForm):
-    settings = forms.JSONField(
+    settings = JsonField(
         label=_("Settings"),
         required=False,
         initial=dict,

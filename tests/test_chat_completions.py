@@ -109,8 +109,10 @@ def test_words_before_a_tool_call_stand_unless_their_own_attempt_failed(retries,
 @pytest.mark.once
 def test_a_team_streams_its_progress_and_then_its_output(api):
     name = preset(api, tasks=[task("a"), task("b", "a")])
-    with client(api).chat.completions.stream(model=name, messages=[{"role": "user", "content": "Go"}]) as stream:
+    asked = {"messages": [{"role": "user", "content": "Go"}], "safety_identifier": "u-8"}
+    with client(api).chat.completions.stream(model=name, **asked) as stream:
         reply = stream.get_final_completion()
+    assert api.get("runs/").json()["results"][0]["context"] == {"user": "u-8"}
     message = reply.choices[0].message
     assert message.content == api.get("runs/").json()["results"][0]["output"]
     assert "a: succeeded\nb: started (assistant)\n" in message.reasoning_content
@@ -158,6 +160,10 @@ def test_errors_have_openais_shape_and_a_failed_run_is_not_started_again(team, a
         ask(team.person("viewer").api, name)
     with pytest.raises(openai.NotFoundError, match="no more of"):
         client(api).embeddings.create(model=name, input="x")
+    for field, value in {"n": 2, "response_format": {"type": "json_object"}, "tool_choice": "required"}.items():
+        with pytest.raises(openai.BadRequestError) as unmet:
+            ask(api, name, **{field: value})
+        assert unmet.value.param == field
     image = [{"type": "image_url", "image_url": {"url": "data:,"}}]
     for role, said in ("user", " "), ("user", image), ("user", 7), ("assistant", "Hi"), ("system", "Hi"), ("x", "Hi"):
         with pytest.raises(openai.BadRequestError) as wrong:

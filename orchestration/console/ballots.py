@@ -3,7 +3,6 @@
 import json
 from typing import Any
 
-import pydantic_core
 from django import forms
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
@@ -12,6 +11,7 @@ from approvals.contracts import Ballot
 from approvals.models import Approval
 from orchestration.actions import deciding
 from orchestration.console.forms import ActionForm, ProseField
+from tenants import contracts
 from tenants.access import Caller
 from tenants.errors import Conflict, Forbidden, Invalid
 
@@ -68,9 +68,10 @@ class AnswerField(forms.CharField):
             number = forms.FloatField().clean(text)
             return forms.IntegerField().clean(text) if text.strip().lstrip("-").isdecimal() else number
         try:
-            return pydantic_core.from_json(text, allow_inf_nan=False)
-        except ValueError as error:
-            raise forms.ValidationError(_("This is not JSON: %(cause)s.") % {"cause": error}) from None
+            return contracts.load(text)
+        except Invalid as error:
+            cause = error.errors["body"][0].removeprefix("Invalid JSON: ").rstrip(".")
+            raise forms.ValidationError(_("This is not JSON: %(cause)s.") % {"cause": cause}) from None
 
 
 class BallotForm(ActionForm):

@@ -14,7 +14,7 @@ from orchestration.integrations import answers, chat_streams
 from orchestration.integrations.answers import Answer
 from orchestration.integrations.chat_requests import ChatRequest
 from orchestration.models import ENDED, SETTLED, Preset, Status
-from tenants import api, contracts, database
+from tenants import contracts, database
 from tenants.access import Caller
 from tenants.errors import Invalid, NotFound, Refused
 from tenants.models import Role
@@ -63,8 +63,8 @@ def _error(refusal: Refused) -> dict[str, Any]:
 
 def refuse(refusal: Refused) -> Response:
     # OpenAI's clients send a request again after a 409 or a 5xx, which would start another run.
-    once = {} if refusal.status == 503 else {"X-Should-Retry": "false"}
-    return lean.as_json(_error(refusal), refusal.status, api.headers_for(refusal) | once)
+    once = {} if refusal.status in (429, 503) else {"X-Should-Retry": "false"}
+    return lean.as_json(_error(refusal), refusal.status, refusal.headers() | once)
 
 
 async def no_such_route(request: Request, caller: Caller) -> Response:
@@ -112,7 +112,7 @@ async def complete(request: Request, caller: Caller) -> Response:
 
 
 async def _chunks(caller: Caller, run_id: UUID, head: dict[str, Any], with_usage: bool) -> AsyncIterator[bytes]:
-    head = head | {"object": "chat.completion.chunk"}
+    head = head | {"object": "chat.completion.chunk"} | ({"usage": None} if with_usage else {})
 
     def chunk(delta: dict[str, str], finish_reason: str | None = None, **more: Any) -> bytes:
         return _data(head | {"choices": [{"index": 0, "delta": delta, "finish_reason": finish_reason}]} | more)

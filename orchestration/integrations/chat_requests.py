@@ -29,16 +29,30 @@ class StreamOptions(BaseModel):
 
 
 class ChatRequest(BaseModel):
-    """Other parameters are ignored: a preset's agents have their own tools and sampling."""
+    """A preset's agents have their own tools and sampling, so other parameters are ignored."""
 
     model: str
     messages: list[Message] = Field(min_length=1)
     stream: bool | None = False
     stream_options: StreamOptions | None = None
     user: str | None = None
+    safety_identifier: str | None = None  # what OpenAI is replacing `user` with
     metadata: dict[str, JsonValue] | None = None
+    n: int | None = None
+    response_format: dict[str, JsonValue] | None = None
+    tool_choice: JsonValue = None
+
+    def _check_form(self) -> None:
+        """A client that counts on the answer's form must not be sent another."""
+        if self.n not in (None, 1):
+            raise Invalid.field("n", "A run has one answer. Send the request again for another.")
+        if self.response_format and self.response_format.get("type") != "text":
+            raise Invalid.field("response_format", "A run answers in text. Ask for the form in a message.")
+        if self.tool_choice not in (None, "auto", "none"):
+            raise Invalid.field("tool_choice", "Agents call their own tools, and never the client's.")
 
     def as_run(self) -> NewRun:
+        self._check_form()
         said = [each for each in self.messages if each.role in ("user", "assistant")]
         if not said or said[-1].role != "user":
             raise Invalid.field("messages", "The conversation must end with a message from the user.")
@@ -48,7 +62,8 @@ class ChatRequest(BaseModel):
             {"asked": asked, "answered": reply} for asked, reply in zip(earlier[::2], earlier[1::2], strict=True)
         ]
         system = _joined([each for each in self.messages if each.role in ("system", "developer")])
-        context = (self.metadata or {}) | {key: text for key, text in (("system", system), ("user", self.user)) if text}
+        named = {"system": system, "user": self.user or self.safety_identifier}
+        context = (self.metadata or {}) | {key: text for key, text in named.items() if text}
         fields = {"preset": self.model, "input": request, "context": context}
         # Left out if empty, so that a preset's own opening exchanges apply.
         return contracts.from_values(NewRun, fields | ({"history": history[-MAX_HISTORY:]} if history else {}))

@@ -7,6 +7,7 @@ from unfold.widgets import UnfoldAdminCheckboxSelectMultipleWidget, UnfoldAdminS
 from orchestration.integrations import actions, cron
 from orchestration.integrations.models import TYPES, Schedule, Webhook, validate_address
 from tenants.errors import Invalid
+from tenants.forms import JsonField
 
 
 class WebhookForm(forms.ModelForm):
@@ -34,7 +35,7 @@ class ScheduleForm(forms.ModelForm):
         initial="UTC",
         widget=UnfoldAdminSelectWidget,
     )
-    context = forms.JSONField(
+    context = JsonField(
         label=_("Context"),
         required=False,
         initial=dict,

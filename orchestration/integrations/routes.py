@@ -1,7 +1,6 @@
 """The routes that speak other people's protocols. They wait for runs, so they are served on the event loop."""
 
 import asyncio
-from functools import partial
 from importlib import import_module
 
 from starlette.requests import Request
@@ -9,14 +8,16 @@ from starlette.types import ASGIApp, Scope
 
 from orchestration import lean
 from orchestration.integrations import chat
+from tenants import contracts
 from tenants.access import Caller
+
+MCP_SERVER = "orchestration.integrations.mcp_server"  # its SDK is slow to import
 
 
 async def mcp(request: Request, caller: Caller) -> ASGIApp:
-    server = await asyncio.to_thread(
-        import_module, "orchestration.integrations.mcp_server"
-    )  # the SDK is slow to import
-    return partial(server.serve, caller)
+    contracts.check_limits(body := await request.body())
+    server = await asyncio.to_thread(import_module, MCP_SERVER)
+    return lambda scope, receive, send: server.serve(caller, scope, lean.replay(body, receive), send)
 
 
 ROUTES: dict[tuple[str, str], lean.Handler] = {
