@@ -153,10 +153,6 @@ def _by_field(detail: Any, place: str) -> list[tuple[str, list[str]]]:
     return [(place or "body", [str(message) for message in detail])]
 
 
-def headers_for(refusal: Refused) -> dict[str, str]:
-    return refusal.headers()
-
-
 def handle_exception(error: Exception, context: dict[str, Any]) -> Response | None:
     if isinstance(error, (Refused, exceptions.ValidationError, *database.OUTAGES)):
         refusal = as_refusal(error)
