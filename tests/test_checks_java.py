@@ -100,6 +100,13 @@ def test_a_file_that_would_not_be_compiled_goes_back_unless_it_was_uploaded_so()
     assert "Only src/main/java and src/test/java are compiled" in found[0].message
 
 
+@pytest.mark.parametrize("name", ["shop/old-stock", "shop/package-info", "module-info"])
+def test_a_file_with_a_hyphen_in_its_name_is_checked_too(name):
+    written = {STOCK: CODE, "src/main/java/module-info.java": "module shop { requires absent; }"}
+    [problem] = run(java.check(Project(written | {f"src/main/java/{name}.java": "class {}"})))
+    assert (problem.cause, problem.file) == ("syntax", f"src/main/java/{name}.java")
+
+
 def test_a_class_cannot_stand_in_for_a_librarys_unless_the_upload_is_that_library():
     own = "src/main/java/org/objectweb/asm/Label.java"
     uploaded = {own: "package org.objectweb.asm; public class Label {}"}

@@ -49,6 +49,10 @@ class Codebase:
         return list(filter(_library.fullmatch, self.others))
 
     @property
+    def tests(self) -> list[str]:
+        return [path for path in self.others if java.is_source(path) and not _declaration.fullmatch(path)]
+
+    @property
     def roots(self) -> list[str]:
         """The folders in which the code finds its resources."""
         found = {RESOURCES}
@@ -131,7 +135,7 @@ def split(packed: bytes, context: Mapping[str, Any]) -> tuple[dict[str, str], di
     encoding = str(context.get("encoding") or (declared[2].decode() if declared else "UTF-8"))
     written = (path for path in files if java.is_source(path) or _declaration.fullmatch(path))
     texts = {path: _decoded(path, files[path], encoding) for path in written}
-    sources = {path: text for path, text in texts.items() if java.is_source(path) and not _test.match(path)}
+    sources = {path: text for path, text in texts.items() if not (_declaration.fullmatch(path) or _test.match(path))}
     if not sources:
         raise Failure("The project's source has no Java outside its tests, and this team migrates only Java.")
     size = sum(map(len, sources.values()))

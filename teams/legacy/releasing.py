@@ -10,7 +10,6 @@ from pydantic import Field, PrivateAttr, ValidationInfo, model_validator
 from agents.runtime import Decision, Question
 from artifacts.contents import Content
 from artifacts.models import PACKAGE
-from teams.checks.stacks import java
 from teams.legacy import baselines, briefs, interfaces, parsing, plans
 from teams.legacy.comparisons import Comparison
 from teams.legacy.jobs import Job, Result
@@ -106,9 +105,7 @@ async def report(job: Job, whole: Made[Comparison]) -> Made[Report]:
             results=[job.results[unit.name] for unit in job.units],
             unreached={path: list(map(str, baseline.unreached[path])) for path in lines if baseline.unreached[path]},
             idioms=[(name, count, left[name]) for name, count in inventory.idioms.items()],
-            tests=Counter(
-                str(PurePosixPath(path).parent) for path in job.old.others if java.is_source(path)
-            ).most_common(),
+            tests=Counter(str(PurePosixPath(path).parent) for path in job.old.tests).most_common(),
             **facts,
         )
         headline = documents.render("migration/headline", **facts).strip()

@@ -9,6 +9,7 @@ from artifacts import actions
 from artifacts.models import PACKAGE, SOURCE, Project, Version
 from orchestration import workflows
 from orchestration.console.forms import ActionForm, ProseField, StartForm
+from teams.checks.stacks import STACKS
 from tenants.access import Caller
 from tenants.errors import Invalid, TooLarge
 
@@ -44,7 +45,7 @@ class WorkForm(StartForm):
     stack = forms.ChoiceField(
         label=_("Language"),
         required=False,
-        choices=[("", _("That of the code, or else Python")), ("python", "Python"), ("java", "Java")],
+        choices=[("", _("That of the code, or else Python")), *((name, each.TITLE) for name, each in STACKS.items())],
     )
 
     def __init__(self, data: Any, project: Project, kinds: set[str]) -> None:

@@ -21,6 +21,7 @@ JUNIT_4 = "org.junit.vintage:junit-vintage-engine"
 CHECKERS = "org/assertj/", "org/hamcrest/"  # kept even if pom.xml, which is the developer's, leaves them out
 # Runs are short, so the optimising compiler and the collector's threads only cost.
 QUICK = ["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData", "-Xshare:auto"]
+ONLY_PARSE = ["-XDshould-stop.ifError=PARSE", "-XDshould-stop.ifNoError=PARSE"]
 ERROR = re.compile(r"^/project/(.+?):(\d+): error: (.*\n.*(?:\n[ \t].*)*)", re.MULTILINE)
 MOST_ERRORS = 20
 MEND = "Run: sudo apt-get install openjdk-17-jdk-headless junit5 libjacoco-java"
@@ -45,16 +46,20 @@ def add_target(folder: Path) -> None:
             shutil.copytree(source, target / name, dirs_exist_ok=True)
 
 
+def project_pom() -> java_maven.Pom:
+    try:
+        return java_maven.read(path) if (path := channel.PROJECT / "pom.xml").exists() else java_maven.Pom()
+    except (ElementTree.ParseError, LookupError, ValueError) as error:
+        channel.stop([("syntax", f"It is not well-formed XML: {error}.", "pom.xml", None)])
+
+
 class Build:
     """Making one finds the libraries. Each step reports what is wrong, and raises `channel.Stop`."""
 
     def __init__(self) -> None:
         if not shutil.which("javac"):
             channel.broken(f"There is no Java compiler. {MEND}")
-        try:
-            pom = java_maven.read(path) if (path := channel.PROJECT / "pom.xml").exists() else java_maven.Pom()
-        except (ElementTree.ParseError, LookupError, ValueError) as error:
-            channel.stop([("syntax", f"It is not well-formed XML: {error}.", "pom.xml", None)])
+        pom = project_pom()
         self.encoding = pom.properties.get("project.build.sourceEncoding", "").strip()
         # JUnit 5 is the runner's own, whatever version is asked for.
         wanted = [each for each in pom.dependencies() if not each.name.startswith("org.junit")]
@@ -70,11 +75,14 @@ class Build:
         self.test_path = [*self.tools.values(), *self.libraries.values()]
 
     def runner(self) -> None:
-        if compiled := channel.given("compiled"):
-            (folder := OUT / "runner/tutti").mkdir(parents=True)
-            for name, data in compiled.items():
-                (folder / name).write_bytes(bytes.fromhex(data))
+        if not (compiled := channel.given("compiled")):
+            self.compile_runner()
             return
+        (folder := OUT / "runner/tutti").mkdir(parents=True)
+        for name, data in compiled.items():
+            (folder / name).write_bytes(bytes.fromhex(data))
+
+    def compile_runner(self) -> None:
         sources = sorted(Path(__file__).parent.glob("*.java"))
         if complaint := self._javac("runner", sources, self.tools.values(), "-encoding", "UTF-8"):
             channel.broken(f"The test runner does not compile with this Java. {MEND}. javac said: {complaint[-500:]}")
@@ -83,6 +91,7 @@ class Build:
         if astray := channel.given("unbuilt"):
             message = "Only src/main/java and src/test/java are compiled. Move this file there, or undo your change."
             channel.stop([("import_error", message, path, None) for path in astray])
+        self._compile("modules", channel.given("modules"), [], *ONLY_PARSE)
         self._compile("main", channel.given("code"), self.main_libraries.values())
         if shadows := list(self._shadows()):
             channel.stop(shadows[:MOST_ERRORS])
@@ -104,7 +113,7 @@ class Build:
     def unfinished(self) -> None:
         """With files still to come, only syntax and missing libraries can be judged."""
         paths = channel.given("code") + channel.given("tests")
-        self._compile("main", paths, [], "-XDshould-stop.ifError=PARSE", "-XDshould-stop.ifNoError=PARSE")
+        self._compile("main", paths, [], *ONLY_PARSE)
         if missing := [each for each in self._errors("main", paths, self.test_path) if each[0] == "missing_package"]:
             channel.stop(missing)
 

@@ -8,7 +8,6 @@ import struct
 import subprocess
 from pathlib import Path
 from typing import Any
-from xml.etree import ElementTree
 
 from . import channel, children, java_build, java_maven
 
@@ -82,10 +81,7 @@ def _tools() -> list[Path]:
 
 
 def _libraries() -> list[Path]:
-    try:
-        pom = java_maven.read(path) if (path := channel.PROJECT / "pom.xml").exists() else java_maven.Pom()
-    except (ElementTree.ParseError, LookupError, ValueError) as error:
-        channel.stop([("syntax", f"It is not well-formed XML: {error}.", "pom.xml", None)])
+    pom = java_build.project_pom()
     jars, missing = java_maven.resolve([each for each in pom.dependencies() if each.scope != "test"], pom.management())
     if missing:
         advice = "Have the platform owner install them (from Debian, or in TUTTI_MAVEN_REPOSITORY)."

@@ -14,7 +14,7 @@ COLD_SECONDS = 20  # on top of a trial's time, when the JVM has to start first
 
 def health() -> None:
     build = Build()
-    build.runner()
+    build.compile_runner()
     build.main()
     _load(build)
     channel.say("compiled", {path.name: path.read_bytes().hex() for path in java_build.OUT.glob("runner/tutti/*")})
