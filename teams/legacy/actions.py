@@ -1,8 +1,9 @@
 from pathlib import Path
 
-from teams.actions import add_builtin
-from tenants.access import Caller
+from agents.models import Agent
+from orchestration.models import Preset
+from teams import actions
 
 
-def furnish(caller: Caller) -> None:
-    add_builtin(Path(__file__).with_name("builtin.toml"))
+def builtins() -> list[Agent | Preset]:
+    return actions.builtins(Path(__file__).with_name("builtin.toml"))

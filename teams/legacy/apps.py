@@ -14,6 +14,6 @@ class LegacyConfig(AppConfig):
     name = "teams.legacy"
 
     def ready(self) -> None:
-        import_module("tenants.actions").furnishers.append(import_module("teams.legacy.actions").furnish)
+        import_module("tenants.furnishing").sources.append(import_module("teams.legacy.actions").builtins)
         import_module("approvals.models").KINDS.update(GATES)
         import_module("orchestration.workflows").register("migration", "teams.legacy.workflow.workflow", team=True)
