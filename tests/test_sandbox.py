@@ -218,6 +218,7 @@ def test_root_installs_bubblewrap(monkeypatch, tmp_path):
 def test_a_container_is_asked_for_the_same_confinement(tmp_path):
     line = containers.command("true", tmp_path, {}, Limits(processes=9))
     assert {"--network=none", "--read-only", "--cap-drop=ALL", "--user=65534:65534", "--pids-limit=9"} <= set(line)
+    assert {"--init=false", "--pull=never"} <= set(line)
     assert all(":ro" in option for option in line if option.startswith("--volume"))
 
 

@@ -31,6 +31,7 @@ ENVIRONMENT = {
     "PYTHONDONTWRITEBYTECODE": "1",
     "PYTHONUNBUFFERED": "1",
 }
+IN_CONTAINER = "SANDBOX_IS_CONTAINER" in os.environ
 
 
 def main() -> None:
@@ -60,8 +61,10 @@ def _restrict(limits: dict[str, Any]) -> None:
     channel.seal(False)
     with suppress(OSError):
         Path("/proc/self/oom_score_adj").write_text("1000")
+    # Containers share one user, whose processes would be counted together. The engine limits each by itself.
+    processes = {} if IN_CONTAINER else {resource.RLIMIT_NPROC: limits["processes"]}
     for kind, value in {
-        resource.RLIMIT_NPROC: limits["processes"],
+        **processes,
         resource.RLIMIT_FSIZE: limits["disk_mb"] * MB,
         # Stops one great allocation between two looks at the memory. Unused stacks count towards it.
         resource.RLIMIT_DATA: (limits["memory_mb"] + limits["processes"] * THREAD_STACK_MB) * MB,

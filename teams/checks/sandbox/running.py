@@ -83,7 +83,8 @@ def _launcher(job: Path, mounts: Mapping[str, Path], limits: Limits) -> tuple[li
     if bubblewrap.install():
         return bubblewrap.command(job, mounts, limits), {"PATH": os.defpath}, bubblewrap.ADVICE
     if engine := containers.engine():
-        # The client needs the environment to find its engine, and hands none of it to the container.
+        # The client needs the environment to find its engine. It hands on the proxy settings, which may hold a
+        # password, so the supervisor clears its own environment and keeps others from reading it.
         return containers.command(engine, job, mounts, limits), dict(os.environ), containers.ADVICE
     raise Broken(f"There is no sandbox on this machine, and code never runs outside one. {bubblewrap.how_to_install()}")
 
