@@ -1,13 +1,15 @@
 """A project held in memory, and the rule for the paths in it."""
 
-import difflib
 import re
+import unicodedata
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import pairwise
 from pathlib import PurePosixPath
 from typing import Literal
 
+from teams.checks import differing
 from tenants.errors import Refused
 
 Files = Mapping[str, str | bytes]
@@ -24,7 +26,7 @@ def clean_path(name: str) -> str:
     """The relative path that a name means, without the backticks or quotes that a model puts round it."""
     text = name.strip().strip("`\"'").strip().replace("\\", "/")
     path = PurePosixPath(text)
-    if not text.isprintable():
+    if not (text.isprintable() or all(each.isprintable() or unicodedata.category(each) == "Zs" for each in text)):
         reason = "it holds a character that cannot be printed"
     elif re.match(r"/|~[^/]*/|[A-Za-z]:", text):
         reason = "it must be relative to the project"
@@ -51,7 +53,8 @@ def clean_files(files: Files) -> dict[str, bytes]:
         if path in cleaned:
             raise BadFiles(f"Refused {name!r}: {path} is given twice.")
         cleaned[path] = content.encode(errors="replace") if isinstance(content, str) else content
-    if clash := {str(folder) for path in cleaned for folder in PurePosixPath(path).parents} & cleaned.keys():
+    in_order = sorted(cleaned, key=lambda path: path.split("/"))  # what lies in a folder comes right after its name
+    if clash := {path for path, after in pairwise(in_order) if after.startswith(f"{path}/")}:
         raise BadFiles(f"Refused {min(clash)}: it is both a file and a folder.")
     check_size(len(cleaned), sum(map(len, cleaned.values())))
     return cleaned
@@ -109,5 +112,5 @@ class Project:
 
 
 def _new_lines(old: bytes, new: bytes) -> list[int]:
-    steps = difflib.SequenceMatcher(None, old.splitlines(), new.splitlines()).get_opcodes()
+    steps = differing.Lines(old.splitlines(), new.splitlines()).get_opcodes()
     return [line + 1 for tag, _, _, start, end in steps if tag != "equal" for line in range(start, end)]

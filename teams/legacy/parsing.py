@@ -1,14 +1,14 @@
 """What Java's text tells without compiling it."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import PurePosixPath
 
 from pydantic import BaseModel
-from tree_sitter import Node, Parser
+from tree_sitter import Node
 
-from teams.checks.conformance.java import JAVA, TYPES
+from teams.checks.conformance.java.syntax import TYPES, imports_of, name_of, package_of, parse, text_of, walk
 
 OLD_CLASSES = {"Vector", "Hashtable", "Stack", "Enumeration", "StringBuffer", "Date", "Calendar", "SimpleDateFormat"}
 GENERIC = {"Vector", "Hashtable", "Stack", "Enumeration", "Iterator", "Comparator", "Comparable", "Collection", "List"}
@@ -16,6 +16,7 @@ GENERIC |= {"ArrayList", "LinkedList", "Map", "HashMap", "TreeMap", "Set", "Hash
 REMOVED = re.compile(r"import\s+(sun\.|javax\.(xml\.(bind|ws|soap)|activation|jws)\.|org\.omg\.)")
 NAMES = ("identifier", "type_identifier")
 MOST_LITERALS = 8
+LONGEST_NAME = 500
 
 
 class File(BaseModel):
@@ -33,53 +34,57 @@ class File(BaseModel):
 
 def read(sources: Mapping[str, str]) -> list[File]:
     """A file uses another if it names a class of it that it can see. A needless edge only orders the work."""
-    files, names = [], {}
+    files, seen = [], {}
+    homes: dict[str, list[str]] = defaultdict(list)  # the paths of each class, by its full name
     for path, text in sorted(sources.items()):
         root = _parse(text)
-        declared = (node.named_children[-1] for node in root.children if node.type == "package_declaration")
-        package = "".join(map(_text, declared))
-        classes = [_text(node.child_by_field_name("name")) for node in root.children if node.type in TYPES]
-        names[path] = {_text(node) for node in _walk(root) if node.type in NAMES}
+        package, classes = package_of(root), [name_of(node) for node in root.children if node.type in TYPES]
+        for name in classes:
+            homes[f"{package}.{name}"].append(path)
+        packages = {package, *(each[:-2] for each in imports_of(root) if each.endswith(".*"))}
+        seen[path] = packages, *_mentions(root)
         lines = len(text.splitlines())
         files.append(File(path=path, package=package, classes=classes, lines=lines, idioms=idioms(text)))
+    by_name = defaultdict(list)
+    for full in homes:
+        by_name[full.rpartition(".")[2]].append(full)
     for file in files:
-        code = re.sub(r"(?ms)^\s*(/\*.*?\*/|//[^\n]*)", "", sources[file.path])
-        for other in files:
-            sees = other.package == file.package or f"{other.package}.*" in code
-            if other is not file and any(
-                (sees and name in names[file.path]) or _names_in_full(code, f"{other.package}.{name}")
-                for name in other.classes
-            ):
-                file.uses.append(other.path)
+        packages, names, in_full = seen[file.path]
+        visible = {full for name in names for full in by_name.get(name, ()) if full.rpartition(".")[0] in packages}
+        file.uses = sorted({path for full in visible | in_full for path in homes.get(full, ())} - {file.path})
     return files
 
 
-def _names_in_full(code: str, name: str) -> bool:
-    """In an import, or in a string for reflection."""
-    return name in code and bool(re.search(rf"\b{re.escape(name)}\b", code))
+def _mentions(root: Node) -> tuple[set[str], set[str]]:
+    """The bare names, and each start of a dotted one, such as in an import or in a string for reflection."""
+    leaves = [node for node in walk(root) if not (node.child_count or node.is_extra)]
+    code = " ".join(map(text_of, leaves)).replace(" . ", ".")
+    dotted = (name[:LONGEST_NAME].split(".") for name in set(re.findall(r"[\w.]+", code)))
+    in_full = {".".join(parts[:end]) for parts in dotted for end in range(2, len(parts) + 1)}
+    return {text_of(node) for node in leaves if node.type in NAMES}, in_full
 
 
 def idioms(text: str) -> dict[str, int]:
-    return dict(Counter(idiom for node in _walk(_parse(text)) for idiom in _idioms(node)).most_common())
+    return dict(Counter(idiom for node in walk(_parse(text)) for idiom in _idioms(node)).most_common())
 
 
 def _idioms(node: Node) -> Iterator[str]:
     if node.type == "type_identifier" and node.parent:
-        if _text(node) in OLD_CLASSES:
-            yield _text(node)
-        if _text(node) in GENERIC and node.parent.type not in ("generic_type", "instanceof_expression"):
+        if text_of(node) in OLD_CLASSES:
+            yield text_of(node)
+        if text_of(node) in GENERIC and node.parent.type not in ("generic_type", "instanceof_expression"):
             yield "raw type"
     elif node.type == "object_creation_expression" and node.children[-1].type == "class_body":
         yield "anonymous class"
-    elif node.type == "import_declaration" and REMOVED.match(_text(node)):
+    elif node.type == "import_declaration" and REMOVED.match(text_of(node)):
         yield "API that the JDK has dropped"
 
 
 def outline(text: str) -> str:
     """What other code can use: no bodies, comments or private members."""
     data, kept, position = text.encode(), [], 0
-    for node in _walk(_parse(text)):
-        private = any(each.type == "modifiers" and "private" in _text(each).split() for each in node.children)
+    for node in walk(_parse(text)):
+        private = any(each.type == "modifiers" and "private" in text_of(each).split() for each in node.children)
         if node.start_byte >= position and (private or node.is_extra or node.type in ("block", "constructor_body")):
             kept += [data[position : node.start_byte], b"" if private or node.is_extra else b"{...}"]
             position = node.end_byte
@@ -90,11 +95,14 @@ def literals(text: str) -> tuple[list[int], list[str]]:
     """The numbers and the short texts that the code compares with, which is where its behaviour turns."""
     numbers: dict[int, None] = {}
     texts: dict[str, None] = {}
-    for node in _walk(_parse(text)):
-        if node.type == "decimal_integer_literal" and 1 < (number := int(re.sub(r"\D", "", _text(node)))) < 2**62:
+    for node in walk(_parse(text)):
+        if (
+            node.type == "decimal_integer_literal"
+            and 1 < (number := int(re.sub(r"\D", "", text_of(node))[:20])) < 2**62
+        ):
             numbers[number] = None
-        elif node.type in ("string_literal", "character_literal") and re.fullmatch(r".[^\s\\]{1,12}.", _text(node)):
-            texts[_text(node)[1:-1]] = None
+        elif node.type in ("string_literal", "character_literal") and re.fullmatch(r".[^\s\\]{1,12}.", text_of(node)):
+            texts[text_of(node)[1:-1]] = None
     return list(numbers)[:MOST_LITERALS], list(texts)[:MOST_LITERALS]
 
 
@@ -102,28 +110,15 @@ def wrappable(path: str, text: str) -> bool:
     """Interfaces, enums and exceptions are shared with callers, so an adapter cannot stand in for them."""
     name = PurePosixPath(path).stem
     classes = (node for node in _parse(text).children if node.type == "class_declaration")
-    return not name.endswith(("Exception", "Error")) and name in (
-        _text(node.child_by_field_name("name")) for node in classes
-    )
+    return not name.endswith(("Exception", "Error")) and name in map(name_of, classes)
 
 
 def prefixed(text: str, names: Collection[str], prefix: str) -> str:
     data = bytearray(text.encode())
-    for node in reversed([node for node in _walk(_parse(text)) if node.type in NAMES and _text(node) in names]):
+    for node in reversed([node for node in walk(_parse(text)) if node.type in NAMES and text_of(node) in names]):
         data[node.start_byte : node.start_byte] = prefix.encode()
     return data.decode()
 
 
 def _parse(text: str) -> Node:
-    return Parser(JAVA).parse(text.encode()).root_node
-
-
-def _text(node: Node | None) -> str:
-    return node.text.decode() if node and node.text else ""
-
-
-def _walk(node: Node) -> Iterator[Node]:
-    stack = [node]
-    while stack:
-        yield (node := stack.pop())
-        stack += reversed(node.children)
+    return parse(text.encode())

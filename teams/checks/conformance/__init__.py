@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
+from teams.checks import effort
 from teams.checks.conformance import components, endpoints, tables
 from teams.checks.conformance.findings import Finding, Severity, violations
 from teams.checks.conformance.inventory import Inventory
@@ -10,6 +11,8 @@ from teams.checks.conformance.reading import read
 from teams.checks.design import Design
 
 __all__ = ["Finding", "Inventory", "Severity", "read", "review", "violations"]
+
+SECONDS = 60
 
 
 def review(
@@ -26,7 +29,16 @@ def review(
     `touched` has the lines that a change to existing code wrote, by file. The other lines may fulfil the design, and
     are never held against it.
     """
-    code = read(files)
+    try:
+        with effort.at_most(SECONDS):
+            return _compare(design, read(files), layout or {}, touched)
+    except effort.Exhausted:
+        return [Finding(Severity.MAJOR, "syntax", f"The code is too large or too intricate to review in {SECONDS} s.")]
+
+
+def _compare(
+    design: Design, code: Inventory, layout: Mapping[str, Sequence[str]], touched: Mapping[str, Collection[int]] | None
+) -> list[Finding]:
     if touched is not None:
         code = replace(
             code,
@@ -38,7 +50,7 @@ def review(
     if code.unreadable:
         return [Finding.of(Severity.MAJOR, "syntax", each.reason, each.at) for each in code.unreadable]
     found = [
-        *components.review(design.diagram, code, layout or {}),
+        *components.review(design.diagram, code, layout),
         *endpoints.review(design.api, code),
         *tables.review(design.tables, code),
     ]

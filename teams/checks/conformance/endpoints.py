@@ -8,7 +8,7 @@ from teams.checks.conformance.findings import Finding, Severity
 from teams.checks.conformance.inventory import ANY_METHOD, UNKNOWN, Inventory, Route
 from teams.checks.design import Api, Endpoint
 
-PARAMETER = re.compile(r"\{[^/]*\}")
+PARAMETER = re.compile(r"\{[^/]{0,200}\}")
 IMPLIED = ("HEAD", "OPTIONS")
 
 

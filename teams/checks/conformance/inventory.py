@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 ANY_METHOD = "*"
+MOST_ROUTES = 10_000  # that are read at once: prefixes multiply, so a short file can stand for millions
 UNKNOWN = "__unknown__"  # stands in a string for a part that is only known when the code runs
 
 Store = Literal["sql", "redis"]

@@ -3,12 +3,14 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
+from teams.checks import effort
 from teams.checks.design import ddl, flowchart, openapi, sequence
 from teams.checks.design.parts import Api, Component, Design, Diagram, Endpoint, Rejected, Table
 
 __all__ = ["Api", "Component", "Design", "Diagram", "Endpoint", "Table", "read"]
 
 LONGEST = 300_000
+SECONDS = 20  # for each document
 Part = TypeVar("Part")
 
 
@@ -28,11 +30,14 @@ def read(
         try:
             if len(document) > LONGEST:
                 raise Rejected([f"It has {len(document):,} characters, and the limit is {LONGEST:,}."])
-            return parse(document) if document else None
+            with effort.at_most(SECONDS):
+                return parse(document) if document else None
         except Rejected as rejected:
             errors.extend(f"{title}: {error}" for error in rejected.errors)
         except RecursionError:
             errors.append(f"{title}: It is nested too deeply, or refers to itself without end.")
+        except effort.Exhausted:
+            errors.append(f"{title}: It is too intricate to check in {SECONDS} s. Nest less, and leave out detail.")
         return None
 
     chart = attempt("Component diagram", flowchart.parse, components)

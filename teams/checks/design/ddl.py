@@ -1,6 +1,7 @@
 """SQL that defines tables, in the dialect of PostgreSQL, MySQL or SQLite."""
 
 import logging
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import pairwise
@@ -84,9 +85,8 @@ def _mistakes(parsed: Sequence[exp.Expr], found: Sequence[Table]) -> Iterator[st
         columns = known[table.name.lower()] = [column.lower() for column in table.columns]
         if not columns:
             yield f"The table {table.name} has no columns."
-        yield from (
-            f"The table {table.name} has the column {each} twice." for each in columns if columns.count(each) > 1
-        )
+        repeated = (column for column, times in Counter(columns).items() if times > 1)
+        yield from (f"The table {table.name} has the column {column} twice." for column in repeated)
     for statement in parsed:
         if isinstance(statement, exp.Condition | exp.Alias):
             yield f"`{statement.sql()[:80]}` is not a statement. Start a comment with `--`."

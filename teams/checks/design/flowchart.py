@@ -15,6 +15,7 @@ ADVICE = (
     "An id has no spaces and is not a keyword such as `end`. A label stays on one line, and a comment needs its own."
 )
 EXTERNAL = "external"
+MOST_NODES = 200
 STORE_SHAPE = re.compile(r"shape:\s*(cyl|cylinder|db|database)\b")
 LABEL = re.compile(r'label:\s*"([^"]*)"')
 
@@ -83,6 +84,8 @@ class _Chart:
         return name
 
     def _place(self, name: str) -> None:
+        if len(self.nodes) + len(self.subgraphs) > MOST_NODES:
+            raise Rejected([f"It has more than {MOST_NODES} components. Draw parts of the software, not each class."])
         if self.open and name not in self.open:
             self.parents.setdefault(name, self.open[-1])
 

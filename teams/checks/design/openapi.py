@@ -40,9 +40,18 @@ def parse(source: str | Mapping[str, Any]) -> Api:
 def _load(source: str | Mapping[str, Any]) -> Any:
     try:
         parsed = _decode(source) if isinstance(source, str) else dict(source)
-        return json.loads(json.dumps(parsed, default=str))  # YAML reads `200:` as a number, and a date as a date
-    except (yaml.YAMLError, ValueError, TypeError) as error:
+        # YAML reads `200:` as a number, and a date as a date.
+        return json.loads(json.dumps(parsed, default=str), object_hook=_without_patterns)
+    except (yaml.YAMLError, ValueError, TypeError, LookupError, AttributeError, OverflowError) as error:
         raise Rejected([f"It is not valid YAML or JSON: {' '.join(str(error).split())[:400]}"]) from None
+
+
+def _without_patterns(part: dict[str, Any]) -> dict[str, Any]:
+    """The validator would try them on default values, which can take for ever and cannot be interrupted."""
+    part.pop("patternProperties", None)
+    if isinstance(part.get("pattern"), str):
+        del part["pattern"]
+    return part
 
 
 def _decode(text: str) -> Any:

@@ -5,9 +5,11 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import islice
 
 from teams.checks.conformance.inventory import (
     ANY_METHOD,
+    MOST_ROUTES,
     UNKNOWN,
     Place,
     Route,
@@ -42,7 +44,7 @@ class Routes:
             for router, route in self.routes
             for prefixes in self._prefixes(router, ())
         )
-        return list(dict.fromkeys(found))
+        return list(dict.fromkeys(islice(found, MOST_ROUTES)))
 
     def _prefixes(self, router: str, below: tuple[str, ...]) -> Iterator[tuple[str, ...]]:
         mounts = [mount for mount in self.mounts.get(router, ()) if mount[0] not in (router, *below)]
