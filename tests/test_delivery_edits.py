@@ -55,7 +55,7 @@ def test_edits_add_remove_and_follow_each_other():
 @pytest.mark.parametrize(
     ("old", "cause"),
     [
-        ("a", "2 times"),
+        ("a", "more than once"),
         ("a\n b", "at ' b'"),
         ("b\n=======", "exactly one `=======`"),
         ("b\n=======\n>>>>>>> NEW\n<<<<<<< ORIGINAL\nc", "needs `<<<<<<< OLD`"),

@@ -1,11 +1,15 @@
 """Changing code that a person uploaded."""
 
+import asyncio
 import json
 import shutil
+from types import SimpleNamespace
 
 import pytest
 
-from teams.process.codebases import ROOM
+from teams.checks.stacks import python
+from teams.delivery.builds import Code
+from teams.process.codebases import ROOM, Codebase, survey
 from tests.support.archives import zipped
 from tests.support.delivery import (
     ACCEPTANCE,
@@ -109,6 +113,24 @@ def test_a_change_to_a_large_python_project(api, model, tmp_path):
     revision = Delivery(api, "Call it Sums.", project=delivery["project"])
     assert revision.finish()["shop.py"] == package["shop.py"]
     assert revision.content("patch 1.1").content == patch
+
+    migration = api.wait(api.start("To Java 17.", preset="migration", project=delivery["project"]))
+    assert "package 1.1 holds a delivered change, which this run would leave out" in migration["error"]
+
+
+@pytest.mark.skipif(not shutil.which("redis-server"), reason="Needs Redis")
+def test_the_projects_tests_get_their_server_and_none_of_its_secrets():
+    tests = b"""import os, redis, shop
+def test_counts(): assert redis.from_url(os.environ["REDIS_URL"]).incr("n") == shop.one()
+def test_tells(): assert open(".env").read() == ""
+"""
+    source = {"shop.py": b"def one(): return 1", "tests/test_shop.py": tests, ".env": b"KEY=hush"}
+    work = SimpleNamespace(sandboxed=lambda use: use())
+    baseline = asyncio.run(survey(source, python, "", ROOM, work))
+    assert baseline.passed == {"tests/test_shop.py::test_counts": 1}
+    assert "They run with redis. They run without .env" in baseline.headline()
+    report = asyncio.run(python.run_tests(Code().project(Codebase(files=source, baseline=baseline))))
+    assert (report.ok, report.passed, "hush" in report.model_dump_json()) == (True, 1, False)
 
 
 def test_a_project_that_cannot_run_costs_no_tokens(api, model):

@@ -176,6 +176,8 @@ def test_what_cannot_be_migrated_is_left_for_a_person_and_holds_up_nothing_else(
     for said in "Migrated to Java 11: 1 of 5 units.", "It failed 5 times.", "We will do it.", "It needs codec":
         assert said in migration["output"]
 
+    change = api.wait(api.start("Add a discount.", preset="delivery", project=project))
+    assert "package 1.0 holds a migration, which this run would leave out" in change["error"]
     assert Migration(api, project).next_gate()["proposal"] == {"rules": "Use no var.\n\nAn adult is 18."}
 
 

@@ -36,6 +36,7 @@ pytestmark = pytest.mark.once
         ("From Java 6 to Java 17.", 17),
         ("java 1.6 -> 1.8", 8),
         ("把 JDK1.6 升级到 JDK17", 17),
+        ("Move it to Java 11 and to scalable collections. Our CI has JDK 17.", 11),
         ("Modernise it.", "names none"),
         ("It is Java 6.", "names Java 6"),
         ("Java 6 to 21", "names Java 21"),

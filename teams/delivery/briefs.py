@@ -4,10 +4,9 @@ import asyncio
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from agents import prompts
 from teams.delivery.builds import Code
 from teams.delivery.designs import Basis
-from teams.process import documents, patches
+from teams.process import patches
 from teams.process.reading import Reader
 from teams.process.team import Team
 from teams.process.work import Work
@@ -16,11 +15,8 @@ AGENTS = OWNER, ARCHITECT, DEVELOPER, TESTER = "product-owner", "architect", "de
 
 
 def prompt(team: Team, name: str, /, **values: Any) -> str:
-    return prompts.render(
+    return team.prompt(
         f"delivery/{name}",
-        requirement=team.run.row.input.strip(),
-        context=documents.bullets(f"{key}: {value}" for key, value in team.run.row.context.items()),
-        remarks=documents.bullets(team.remarks),
         stack=team.stack.NAME,
         layout=team.stack.LAYOUT,
         pins_file=team.stack.PINS_FILE,

@@ -55,7 +55,9 @@ class Code(Tree):
 
     def project(self, codebase: Codebase, acceptance: Files | None = None, services: Sequence[Service] = ()) -> Project:
         """Blocks."""
-        existing, before = self._kept(codebase.files), codebase.baseline
+        kept, before = self._kept(codebase.files), codebase.baseline
+        existing = {path: kept[path] for path in kept.keys() - before.withheld}
+        services = sorted({*services, *before.services})
         return Project(
             self.encoded(), acceptance or {}, existing, services, before.set_aside, before.failing, self.deleted
         )

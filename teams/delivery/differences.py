@@ -14,7 +14,7 @@ QUALITY = re.compile(
     r"|latency|throughput|percentile|uptime|availability|concurren|simultaneous|秒|延迟|吞吐|并发|可用性"
 )
 # What lies between spaces, though spaces inside quotes belong to it.
-WORD = re.compile(r"(?:`[^`]*`|\"[^\"]*\"|“[^”]*”|「[^」]*」|(?<!\w)'[^']*'(?!\w)|\S)+")
+WORD = re.compile(r"(?:`[^`]*`|\"[^\"]*\"|“[^“”]*”|「[^「」]*」|(?<!\w)'[^']*'(?!\w)|\S)+")
 SAME = {"an": "a", "shall": "must", "can't": "cannot"}
 OPENERS = {"a", "an", "the", "as", "it", "if", "when", "given", "each", "every"}
 

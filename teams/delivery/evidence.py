@@ -41,7 +41,7 @@ class CriterionResult(BaseModel):
 
     @property
     def cells(self) -> list[str]:
-        tests = ", ".join(f"`{name.rpartition('::')[2]}`" for name in self.tests)
+        tests = ", ".join(documents.code(name.rpartition("::")[2]) for name in self.tests)
         return [self.id, self.result, documents.cell(self.text), documents.cell(tests)]
 
 

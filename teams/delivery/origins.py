@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+from agents.errors import Failure
 from agents.runtime import Attempt
 from artifacts import trees
 from artifacts.models import PACKAGE, SOURCE, Version
@@ -17,7 +18,7 @@ from teams.delivery.builds import Build, Code, Tests
 from teams.delivery.designs import Basis, Design
 from teams.delivery.evidence import MutationReport, Proof, Review, TestReport, Waivers
 from teams.delivery.specs import Specification
-from teams.process import codebases, outputs
+from teams.process import codebases, lineage, outputs
 from teams.process.codebases import Baseline, Codebase
 from teams.process.outputs import Made, Output, Saved, Value
 from teams.process.team import Team
@@ -68,7 +69,10 @@ async def _baseline(team: Team, stored: Stored, files: Mapping[str, bytes], sour
 
 async def _read(team: Team) -> Stored:
     async def choose(attempt: Attempt) -> str:
-        return json.dumps(await team.run.transact(_choose))
+        source, parts = await team.run.transact(lineage.standing)
+        if source and parts and not parts.keys() >= DELIVERED:
+            raise Failure(lineage.refusal(parts[PACKAGE], "a migration"))
+        return json.dumps(await team.run.transact(partial(_choose, source, parts)))
 
     # Stored as a step: a later upload or delivery must not make a replay take another path.
     if not (ids := json.loads(await team.run.step("/origin", choose))):
@@ -77,20 +81,11 @@ async def _read(team: Team) -> Stored:
     return {version.kind: (Saved.of(version), await outputs.read(version)) for version in versions}
 
 
-def _choose(row: Run) -> list[str]:
-    """The newest package counts even if it is stale, as a revision that was given up leaves it so."""
-    assert row.project_id
-    versions = Version.objects.filter(project_id=row.project_id).order_by("-revision")
-    source, package = (versions.filter(kind=kind).first() for kind in (SOURCE, PACKAGE))
-    parts: dict[str, Version] = {}
-    reached = [package] if package else []
-    while reached:
-        parts |= {version.kind: version for version in reached}
-        reached = list(versions.filter(downstream__in=reached).distinct())
-    if not (parts.keys() >= DELIVERED and parts.get(SOURCE) == source):
+def _choose(source: Version | None, parts: Mapping[str, Version], row: Run) -> list[str]:
+    if not parts.keys() >= DELIVERED:
         return [str(source.pk)] if source else []
-    baseline = versions.filter(kind=Baseline.kind, upstream=source).first() if source else None
-    return [str(version.pk) for version in (*parts.values(), baseline) if version]
+    baselines = Version.objects.filter(kind=Baseline.kind, upstream=source).order_by("-revision")
+    return [str(version.pk) for version in (*parts.values(), source and baselines.first()) if version]
 
 
 def _delivered(stored: Stored, source: Mapping[str, bytes]) -> Delivered:

@@ -66,8 +66,9 @@ async def package(team: Team, proof: Proof, waivers: Made[Waivers] | None, earli
         else:
             pins = await work.sandboxed(partial(team.stack.pins, await asyncio.to_thread(build.project, team.codebase)))
         readme = documents.render("change" if source else "readme", pins_file=team.stack.PINS_FILE, **facts)
-        texts = {"readme": readme, "specification": spec.markdown(), "architecture": design.markdown(), "pins": pins}
-        extras = {added[name]: text.encode() for name, text in texts.items()}
+        texts = {"readme": readme, "specification": spec.markdown(), "architecture": design.markdown()}
+        texts = {name: await asyncio.to_thread(documents.published, text) for name, text in texts.items()}
+        extras = {added[name]: text.encode() for name, text in (texts | {"pins": pins}).items()}
         if source:
             extras[added["patch"]] = await asyncio.to_thread(patches.between, source, files)
         return Package(files=files | extras)

@@ -59,4 +59,4 @@ def _shortfalls(proof: Proof) -> Iterator[tuple[str, str]]:
 
 def _told(change: TestChange) -> str:
     diff = patches.show(change.old.value.encoded(), change.new.value.encoded(), LONGEST_DIFF)
-    return f"**{change.old.version.name} to {change.new.version.name}**\n\n{change.reason}\n\n{diff}"
+    return f"**{change.old.version.name} to {change.new.version.name}**\n\n{documents.prose(change.reason)}\n\n{diff}"

@@ -6,7 +6,7 @@ from typing import Any
 from agents import prompts
 from teams.checks.verdicts import digest
 from teams.legacy import parsing
-from teams.process import documents, fences
+from teams.process import fences
 from teams.process.team import Team
 
 ANALYST, PLANNER = "migration-analyst", "migration-planner"
@@ -16,13 +16,7 @@ SHOWN = 100_000  # characters, for each listing of code in a prompt
 
 
 def prompt(team: Team, name: str, /, **values: Any) -> str:
-    return prompts.render(
-        f"migration/{name}",
-        request=team.run.row.input.strip(),
-        context=documents.bullets(f"{key}: {value}" for key, value in team.run.row.context.items()),
-        remarks=documents.bullets(team.remarks),
-        **values,
-    )
+    return team.prompt(f"migration/{name}", **values)
 
 
 def outlines(sources: Mapping[str, str]) -> str:

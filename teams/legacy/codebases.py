@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from itertools import count
 from typing import Any
 
-from agents.errors import Failure, Pause
+from agents.errors import Failure
 from agents.runtime import Attempt
 from artifacts import trees
-from artifacts.errors import StoreUnavailable
-from artifacts.models import SOURCE, Version
+from artifacts.models import PACKAGE, Version
 from orchestration.engine.steps import LiveRun
 from teams.checks.stacks import java
+from teams.process import lineage, outputs, secrets
 from teams.process.outputs import Made, Saved
 
 TARGETS = range(8, 18)
@@ -23,8 +23,10 @@ LONGEST_FILE = 300_000  # characters, since a prompt must hold it twice, old and
 POM = "pom.xml"
 RESOURCES = "src/main/resources"
 
-_version = re.compile(r"(?i)(?:java|jdk)[ -]*(?:se *)?(?:1\.)?(\d+)(?: *(?:to|->|→|到) *(?:1\.)?(\d+))?")
-_language = re.compile(r"(?i)\b(?:to|into) (kotlin|scala|groovy|python|golang|rust|c#|c\+\+|\w+script)")
+_java = r"(?:java|jdk)[ -]*(?:se *)?(?:1\.)?(\d+)"
+_version = re.compile(rf"(?i){_java}(?: *(?:to|->|→|到) *(?:1\.)?(\d+))?")
+_towards = re.compile(rf"(?i)(?:\b(?:to|into|target)|->|→|[到至])[ :]{{0,3}}{_java}")
+_language = re.compile(r"(?i)\b(?:to|into) (kotlin|scala|groovy|python|golang|rust|c#|c\+\+|\w+script)(?![a-z])")
 _test = re.compile(r"(?!(.*/)?src/main/)(.*/)?tests?/")
 _declaration = re.compile(r"(.*/)?(package|module)-info\.java")
 _library = re.compile(r"(.*/)?libs?/.*\.jar")
@@ -34,7 +36,7 @@ _encoding = re.compile(
     rb"\s*([\w-]+)\s*(?=<)"
 )
 _level = re.compile(rb"(<(?:(?:maven\.compiler\.)?(?:source|target|release)|java\.version)>)\s*[\d.]+\s*(?=<)")
-_package = re.compile(r"(?m)^\s*package\s+([\w.]+)\s*;")
+_package = re.compile(r"(?m)^[ \t]*package\s+([\w.]+)\s*;")
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,9 +67,11 @@ class Codebase:
     def needed(self) -> dict[str, bytes]:
         """What both sides of a comparison get besides their sources. No build of the old code is among it."""
         folders = tuple(f"{root}/".lstrip("/") for root in self.roots)
+        withheld = set(secrets.withheld(self.others, java))
         return {
             path: data
             for path, data in self.others.items()
+            if path not in withheld
             if path == POM
             or _library.fullmatch(path)
             or (path.startswith(folders) and not path.endswith((".java", ".class", ".jar", ".war", ".zip")))
@@ -92,36 +96,31 @@ async def load(run: LiveRun) -> Codebase:
     target = target_in(run.row.input)
 
     async def newest(attempt: Attempt) -> str:
-        if not (found := await run.transact(lambda row: current(run, SOURCE))):
+        found, packaged = await run.transact(lineage.standing)
+        if not found:
             raise Failure("This project has no source. Upload the old code to it, then retry the run.")
-        await asyncio.to_thread(split, await read(found), run.row.context)  # a refused upload must not be pinned
+        if "code" in packaged:
+            raise Failure(lineage.refusal(packaged[PACKAGE], "a delivered change"))
+        await asyncio.to_thread(
+            split, await outputs.read(found), run.row.context
+        )  # a refused upload must not be pinned
         return str(found.id)
 
     pinned = await run.step("/source", newest)
     version = await run.transact(lambda row: Version.objects.get(pk=pinned))
-    sources, others = await asyncio.to_thread(split, await read(version), run.row.context)
+    sources, others = await asyncio.to_thread(split, await outputs.read(version), run.row.context)
     upload: Made[Any] = Made(Saved.of(version), None)
     return Codebase(upload, target, sources, others)
 
 
-def current(run: LiveRun, kind: str) -> Version | None:
-    assert run.row.project_id
-    return Version.objects.filter(project_id=run.row.project_id, kind=kind, superseded=False).first()
-
-
-async def read(version: Version) -> bytes:
-    try:
-        return await asyncio.to_thread(version.read)
-    except StoreUnavailable as fault:
-        raise Pause(f"{fault} Resume the run once that is mended.", reason="store") from None
-
-
 def target_in(request: str) -> int:
-    """The newest version of Java that the request names."""
+    """The version that the request leads to, as in "to Java 11", or else the newest that it names."""
     offer = f"This team migrates Java to a version from {TARGETS[0]} to {TARGETS[-1]}"
     if other := _language.search(request):
         raise Failure(f"{offer}, and not to {other[1]}.")
-    named = [int(number[:4]) for found in _version.findall(request) for number in found if number]
+    versions = _version.findall(request)
+    aims = _towards.findall(request) + [second for _, second in versions if second]
+    named = [int(number[:4]) for number in aims or (first for first, _ in versions)]
     if not named or max(named) not in TARGETS:
         newest = f"Java {max(named)} at the newest" if named else "none"
         raise Failure(f'{offer}. The request names {newest}. State the target, as in "to Java 17".')

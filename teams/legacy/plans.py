@@ -1,6 +1,7 @@
 """A migration plan. The planner groups the files, and plain code puts the groups in dependency order."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable
 from itertools import count
 from pathlib import PurePosixPath
@@ -36,7 +37,7 @@ class Proposal(Form):
         listed = [path for group in self.units for path in group.files]
         if unknown := [path for path in listed if path not in (info.context or ())]:
             raise ValueError(f"The inventory has no {', '.join(unknown[:10])}")
-        if twice := sorted({path for path in listed if listed.count(path) > 1}):
+        if twice := sorted(path for path, times in Counter(listed).items() if times > 1):
             raise ValueError(f"{', '.join(twice[:10])} can be in one unit only")
         return self
 
@@ -62,7 +63,7 @@ class Plan(Output):
         return documents.render("migration/plan", plan=self)
 
     def content(self) -> Content:
-        return Content.markdown(self.markdown())
+        return Content.markdown(documents.published(self.markdown()))
 
     def summary(self) -> str:
         return f"{len(self.units)} units: {', '.join(unit.name for unit in self.units)}."

@@ -29,7 +29,7 @@ class Report(Output):
     changes: str  # for the gate
 
     def content(self) -> Content:
-        return Content.markdown(self.text)
+        return Content.markdown(documents.published(self.text))
 
     def summary(self) -> str:
         return self.headline
@@ -151,11 +151,13 @@ async def package(job: Job, report: Made[Report], decision: Decision) -> str:
 
     async def body(work: Work) -> Package:
         folder = job.old.reports
-        texts = job.files(job.units) | {
+        texts = job.files(job.units)
+        papers = {
             f"{folder}/report.md": f"{report.value.text}\n{approval}",
             f"{folder}/plan.md": job.plan.value.markdown(),
             f"{folder}/old-architecture.md": job.analysis.text,
         }
+        texts |= {path: await asyncio.to_thread(documents.published, text) for path, text in papers.items()}
         for result in manual(job):
             if not result.kept:
                 texts |= {f"{folder}/left-out/{path}.txt": text for path, text in job.old_files(result.unit).items()}

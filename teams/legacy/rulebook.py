@@ -3,7 +3,9 @@
 import asyncio
 
 from artifacts.contents import Content
-from teams.legacy import codebases
+from artifacts.models import Version
+from orchestration.models import Run
+from teams.process import outputs
 from teams.process.outputs import Output
 from teams.process.rules import Phase
 from teams.process.team import Team
@@ -31,8 +33,8 @@ class Rulebook:
 
     async def read(self) -> str:
         """Call it inside a task: the answer changes as people add rules."""
-        version = await self._run.transact(lambda row: codebases.current(self._run, Rules.kind))
-        return (await codebases.read(version)).decode() if version else ""
+        version = await self._run.transact(_current)
+        return (await outputs.read(version)).decode() if version else ""
 
     async def keep(self, team: Team, rules: str, by: str, phase: Phase, *, replacing: bool = False) -> None:
         async def body(work: Work) -> Rules:
@@ -41,3 +43,8 @@ class Rulebook:
 
         async with self._writing:
             await team.make(Rules, body, f"Keep the rules from {by}", phase)
+
+
+def _current(run: Run) -> Version | None:
+    assert run.project_id
+    return Version.objects.filter(project_id=run.project_id, kind=Rules.kind, superseded=False).first()

@@ -78,7 +78,7 @@ class Analysis(Output):
     text: str
 
     def content(self) -> Content:
-        return Content.markdown(self.text)
+        return Content.markdown(documents.published(self.text))
 
     def summary(self) -> str:
         return f"{len(self.findings.parts)} parts and {len(self.findings.risks)} risks."

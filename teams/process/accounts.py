@@ -26,7 +26,7 @@ class Account(outputs.Output):
     text: str
 
     def content(self) -> Content:
-        return Content.markdown(self.text)
+        return Content.markdown(documents.published(self.text))
 
 
 class PostMortem(Account):

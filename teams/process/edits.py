@@ -49,13 +49,14 @@ def apply(path: str, text: str, block: str) -> str:
 def _locate(path: str, present: list[str], old: list[str], new: list[str]) -> tuple[int, int, list[str]]:
     if not old:
         return len(present), len(present), new
-    have, want = ([line.rstrip() for line in side] for side in (present, old))
-    places = [at for at, line in enumerate(have) if line == want[0] and have[at : at + len(want)] == want]
-    if len(places) == 1:
-        return places[0], places[0] + len(old), new
-    if places:
-        raise BadFiles(f"The old lines that start with {old[0][:100]!r} are in {path} {len(places)} times. Give more.")
-    absent = next((line for line in want if line not in have), old[0])
+    have, want = ("".join(f"\n{line.rstrip()}" for line in side) + "\n" for side in (present, old))
+    if (place := have.find(want)) >= 0:
+        if have.find(want, place + 1) >= 0:
+            raise BadFiles(f"The old lines that start with {old[0][:100]!r} are in {path} more than once. Give more.")
+        start = have.count("\n", 0, place)
+        return start, start + len(old), new
+    known = set(have.split("\n"))
+    absent = next((line for line in map(str.rstrip, old) if line not in known), old[0])
     raise BadFiles(
         f"{path} does not have the old lines, at {absent[:100]!r}. Copy whole lines, with their indentation."
     )

@@ -9,6 +9,7 @@ from teams.checks.stacks import Stack
 from teams.process import edits
 
 MOST_NAMES, MOST_TEST_NAMES = 40, 4  # of one file
+DEEPEST = 12  # levels of folders
 SUBJECT_CHARACTERS = 20_000
 
 
@@ -44,7 +45,7 @@ def _entry(path: str, data: bytes, outline: list[str], most: int) -> str:
 def _folders(paths: list[str], room: int) -> str:
     """As deep as fits."""
     parents, text = [path.split("/")[:-1] for path in paths], ""
-    for depth in range(max(1, *map(len, parents)), 0, -1):
+    for depth in range(min(DEEPEST, max(1, *map(len, parents))), 0, -1):
         counts = Counter("/".join(parent[:depth]) or "." for parent in parents)
         if len(text := "\n".join(f"{folder}/ ({count})" for folder, count in sorted(counts.items()))) <= room:
             return text

@@ -4,21 +4,19 @@ import asyncio
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from fnmatch import fnmatch
 from itertools import islice
 from pathlib import PurePosixPath
 
 from pydantic import Field
 
 from teams.checks.stacks import Stack
-from teams.process import edits, fences, maps
+from teams.process import edits, fences, maps, secrets
 from teams.process.outputs import Form
 from teams.process.work import Work
 
 ROUNDS = 4
 MOST_LOOKUPS = 8  # of each sort, in a round
 MOST_HITS = 40
-SECRETS = [".env", ".env.*", "*.pem", "*.key", "id_rsa", "id_ecdsa", "id_ed25519", ".netrc", ".pypirc", ".npmrc"]
 _range = re.compile(r"(.+):(\d{1,9})(?:-(\d{1,9})?)?")
 
 
@@ -28,7 +26,7 @@ class Lookups(Form):
 
 
 def may_show(path: str, data: bytes) -> bool:
-    return edits.is_text(data) and not any(fnmatch(path.rpartition("/")[2], pattern) for pattern in SECRETS)
+    return edits.is_text(data) and not secrets.are_in(path, data)
 
 
 @dataclass(frozen=True)

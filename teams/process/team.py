@@ -14,6 +14,7 @@ from typing import Any
 
 import orjson
 
+from agents import prompts
 from agents.errors import Failure
 from agents.runtime import Attempt, Body, Decision, Question
 from orchestration import events, gates, phases
@@ -22,7 +23,7 @@ from orchestration.models import OPEN_TASK, Run, TaskStatus
 from orchestration.plans import Assigned, Plan
 from teams.checks import stacks
 from teams.models import LONGEST
-from teams.process import clocks, outputs
+from teams.process import clocks, documents, outputs
 from teams.process.clocks import Clock
 from teams.process.codebases import Codebase
 from teams.process.outputs import Made, Saved, Value
@@ -58,6 +59,16 @@ class Team:
         branch = copy(self)
         branch._branch = f"-{name}"
         return branch
+
+    def prompt(self, template: str, /, **values: Any) -> str:
+        """With what people have said, which every agent of any team is told."""
+        return prompts.render(
+            template,
+            requirement=self.run.row.input.strip(),
+            context=documents.bullets(f"{key}: {value}" for key, value in self.run.row.context.items()),
+            remarks=documents.bullets(self.remarks),
+            **values,
+        )
 
     def require(self, *agents: str) -> None:
         if absent := [name for name in agents if name not in self.run.cards]:
