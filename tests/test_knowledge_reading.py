@@ -37,6 +37,18 @@ def test_markdown_keeps_its_headings():
     ]
 
 
+def test_a_list_after_a_rule_is_not_searched_for_front_matter_without_end():
+    assert read("a.md", "---\n" + "-a: b\n" * 60)[0][1].startswith("-a: b")
+
+
+def test_front_matter_is_no_heading_with_any_line_ends():
+    assert read("a.md", "---\rtitle: Rules\r---\rText") == [("", "title: Rules\nText")]
+
+
+def test_a_workbook_says_that_hidden_sheets_were_left_out():
+    assert formats.read("prices.xlsx", fixture("prices.xlsx"))[1].endswith("this workbook has 1.")
+
+
 def test_html_is_read_as_a_browser_shows_it():
     page = """<style>p {}</style><nav>Menu</nav><table><tr><td><h1>Shop</h1><p>Fish &amp; <b>ch</b>ips<br>daily
         <script>hidden()</script><table><tr><th>Day<th>Opens<th>Shuts<tr><td colspan=2>Monday<td>17</table></table>"""

@@ -11,10 +11,13 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from urllib.parse import quote
 
+import mcp_types
 import psutil
 import pytest
+from mcp import Client
+from mcp.server import Server
 
-from agents.tools import actions, routes, schemas, toolbox
+from agents.tools import actions, mcp_calls, routes, schemas, toolbox
 from agents.tools.endpoints import CUT, RESULT_LIMIT
 from agents.tools.errors import BadArguments, NotSent, OutcomeUnknown, ToolError
 from agents.tools.models import SampleRefund, Service, Tool
@@ -364,6 +367,7 @@ class TestMcp:
         [
             ("/no/such/server", "No such file"),
             ("sh -c 'echo bad key $KEY >&2'", r"last words: bad key \[credential\]"),
+            ("head -c 1000000000 /dev/zero", "over 4 MB"),
             ("sh -c 'cat > /dev/null'", "within 1 seconds"),
         ],
     )
@@ -423,6 +427,23 @@ class TestSamples:
             with pytest.raises(ToolError, match=message):
                 call(tool, "second", order_id="A-1001", amount=amount, reason="Late")
         assert json.loads(call(tool, "second", order_id="A-1001", amount=3.9, reason="Late"))["amount"] == 3.9
+
+
+@once
+@pytest.mark.parametrize("last", [None, "second"])
+def test_every_page_of_a_list_of_tools_is_read_once(last):
+    pages = {None: ("a", ""), "": ("b", "second"), "second": ("c", last)}
+
+    async def list_tools(context, asked):
+        name, following = pages[asked.cursor if asked else None]
+        tools = [mcp_types.Tool(name=name, input_schema={"type": "object"})]
+        return mcp_types.ListToolsResult(tools=tools, next_cursor=following)
+
+    async def names():
+        async with Client(Server("paged", on_list_tools=list_tools), cache=None) as client:
+            return [tool.name for tool in await mcp_calls._every_page(client)]
+
+    assert asyncio.run(names()) == ["a", "b", "c"]
 
 
 def test_importing_from_an_mcp_server_again_keeps_the_settings(team):

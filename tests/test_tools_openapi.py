@@ -70,6 +70,19 @@ def test_a_body_that_cannot_be_spread_is_one_argument():
     assert read(body({"type": "array"})).offers[0].route.places == {"body": "whole-body"}
 
 
+def test_bounds_that_only_name_a_number_types_range_are_left_out():
+    wide = {"long": {"minimum": -(2**63), "maximum": 5}, "double": {"maximum": 1.7e308}, "huge": {"maximum": 2**64}}
+    [offer] = read(body({"properties": wide})).offers
+    assert offer.schema["properties"] == {"long": {"maximum": 5}, "double": {}, "huge": {}}
+
+
+@pytest.mark.parametrize(("limit", "value", "cause"), [("MOST_TOOLS", 2, "more than"), ("MOST_SECONDS", -1, "seconds")])
+def test_a_document_that_is_too_much_work_is_refused_whole(monkeypatch, limit, value, cause):
+    monkeypatch.setattr(openapi, limit, value)
+    with pytest.raises(Unusable, match=cause):
+        openapi.listing(OPENAPI.encode())
+
+
 def test_a_form():
     assert read(body({"properties": {"to": {}}}, openapi.FORM)).offers[0].route.places == {"to": "form"}
 
@@ -80,6 +93,8 @@ def test_a_form():
         (body({"$ref": "#/components/schemas/Gone"}), "/things", "not in the document"),
         (body({"properties": {"a": {"type": "text"}}}), "/things", "not a JSON Schema"),
         ({"parameters": [{"name": "sid", "in": "cookie", "required": True}]}, "/things", "cookie parameter sid"),
+        (body({"description": "x" * 200_000}), "/things", "200,000 characters"),
+        (body({"default": json.loads("[" * 200 + "]" * 200)}), "/things", "nested too deeply"),
         ({"parameters": [{"in": "query"}]}, "/things", "lacks `name`"),
         ({"parameters": {"name": "a"}}, "/things", "not a list"),
         ({}, "/things/{id}", "no argument named id"),
@@ -103,6 +118,9 @@ def test_an_operation_that_cannot_be_called_is_left_out_with_its_reason(operatio
         (b'{"openapi": "3.1.0",\n}', "not valid JSON.*line 2"),
         (b"openapi: 3.1.0\npaths:\n\t/a: {}", "not valid YAML.*line 3"),
         (b"openapi: !!python/name:os.getcwd", "not valid YAML"),
+        (b"a: !!bool b", "not valid YAML"),
+        (b'a: "\\U99999999"', "not valid YAML"),
+        (b"%YAML 1.9\n---\na: b", "not valid YAML"),
         (OPENAPI.encode("cp1252"), "Save it as UTF-8"),
         (b"a: &a [*a]", "nested too deeply"),
         (b"a0: &a0 [x]\n" + b"".join(b"a%d: &a%d [*a%d, *a%d]\n" % (n + 1, n + 1, n, n) for n in range(40)), "values"),

@@ -3,6 +3,7 @@
 import json
 import logging
 import shlex
+import sys
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack
 from pathlib import Path
@@ -15,7 +16,7 @@ from mcp import Client, MCPError, StdioServerParameters
 from mcp.client.stdio import DEFAULT_INHERITED_ENV_VARS, stdio_client
 from mcp.client.streamable_http import streamable_http_client
 
-from agents.tools import schemas
+from agents.tools import relay, schemas
 from agents.tools.endpoints import Endpoint
 from agents.tools.errors import CallFailed, NotSent, OutcomeUnknown, ToolError, Unusable
 from agents.tools.http_calls import GATEWAY_GAVE_UP
@@ -152,9 +153,9 @@ class _Visit(Generic[Result]):
         resources.push_async_callback(keep_last_words)
         # The SDK passes these on from the platform's environment unless they are given.
         variables = dict.fromkeys(DEFAULT_INHERITED_ENV_VARS, "") | {"PATH": PATH, "HOME": home, "LANG": "C.UTF-8"}
-        command, *arguments = shlex.split(self._endpoint.address)
+        arguments = ["-I", "-S", relay.__file__, str(MESSAGE_LIMIT), *shlex.split(self._endpoint.address)]
         environment = variables | self._endpoint.credentials()
-        server = StdioServerParameters(command=command, args=arguments, env=environment, cwd=home)
+        server = StdioServerParameters(command=sys.executable, args=arguments, env=environment, cwd=home)
         return stdio_client(server, errlog=cast(Any, log.wrapped))
 
     def too_long(self) -> httpx2.ReadError:

@@ -2,6 +2,7 @@
 
 import json
 import re
+import time
 from itertools import count
 from typing import Any
 
@@ -16,11 +17,14 @@ from tenants import text
 SIZE_LIMIT = 10 * 2**20
 YAML_LIMIT = 2**20
 MOST_VALUES = 1_000_000
+MOST_SECONDS = 30  # of work, since every operation may refer to the same large schema
+FEWER = "Keep only the operations that agents need."
 FORM = "application/x-www-form-urlencoded"
 IGNORED_HEADERS = {"accept", "authorization", *routes.RESERVED_HEADERS}
 
 
 def listing(content: bytes) -> Listing:
+    deadline = time.thread_time() + MOST_SECONDS
     document, found, operations = _parse(content), Listing(), count(1)
     for path, item in document["paths"].items():
         if path.startswith("x-"):
@@ -32,11 +36,15 @@ def listing(content: bytes) -> Listing:
             continue
         for method in (each for each in routes.METHODS if each.lower() in item):
             if next(operations) > MOST_TOOLS:
-                raise Unusable(f"{TOO_MANY} Keep only the operations that agents need.")
+                raise Unusable(f"{TOO_MANY} {FEWER}")
+            if time.thread_time() > deadline:
+                raise Unusable(f"Reading the document takes over {MOST_SECONDS} seconds. {FEWER}")
             try:
                 operation = _Operation(document, method, path, item)
                 found.offers.append(operation.offer())
                 found.notes += operation.notes
+            except RecursionError:
+                found.notes.append(f"{method} {path} was left out. Its schema is nested too deeply.")
             except Unusable as error:
                 found.notes.append(f"{method} {path} was left out. {error}")
     return found
@@ -44,7 +52,7 @@ def listing(content: bytes) -> Listing:
 
 def _parse(content: bytes) -> dict[str, Any]:
     if len(content) > SIZE_LIMIT:
-        raise Unusable(f"The document is over {SIZE_LIMIT // 2**20} MB. Keep only the operations that agents need.")
+        raise Unusable(f"The document is over {SIZE_LIMIT // 2**20} MB. {FEWER}")
     try:
         document = _plain(_load(content.decode(json.detect_encoding(content))), [MOST_VALUES])
     except UnicodeDecodeError as error:
@@ -69,7 +77,7 @@ def _load(source: str) -> Any:
         return json.loads(source) if is_json else YAML(typ="safe", pure=True).load(source)
     except json.JSONDecodeError as error:
         raise Unusable(f"The document is not valid JSON: {error}.") from None
-    except (YAMLError, ValueError, TypeError) as error:
+    except (YAMLError, ArithmeticError, AssertionError, LookupError, TypeError, ValueError) as error:
         mark = getattr(error, "problem_mark", None)
         cause = f"{getattr(error, 'problem', '')}, on line {mark.line + 1}" if mark else str(error)
         raise Unusable(f"The document is not valid YAML: {cause[:300]}.") from None

@@ -1,5 +1,6 @@
 """Tools' JSON Schemas: brought to one self-contained form when stored, and checked against at each call."""
 
+import json
 from collections.abc import Iterator
 from copy import deepcopy
 from functools import lru_cache
@@ -12,10 +13,14 @@ from referencing import Registry, Resource
 from referencing.exceptions import Unresolvable
 
 from agents.tools.errors import Unusable
+from tenants import contracts
+from tenants.errors import Invalid
+from tenants.text import storable
 
 Schema = dict[str, Any]
 
 MOST_PARTS = 2000
+LONGEST = 200_000  # characters
 MOST_NESTED_REFERENCES = 5
 _ONE = {"items", "additionalProperties", "propertyNames", "contains", "not", "if", "then", "else"}
 _SEVERAL = {"allOf", "anyOf", "oneOf", "prefixItems"}
@@ -51,7 +56,7 @@ class Flattener:
             raise Unusable(f"Its schema has more than {MOST_PARTS} parts, which is too much for a prompt.")
         if not isinstance(schema, dict):
             return schema
-        flat = {word: value for word, value in schema.items() if word in _PLAIN}
+        flat = {word: value for word, value in schema.items() if word in _PLAIN and _is_storable(value)}
         cuts = self._cuts
         for word, value in schema.items():
             if word == "properties":
@@ -76,6 +81,15 @@ class Flattener:
             return {}
         flat = self(target, (*trail, reference))
         return flat if isinstance(flat, dict) else {"allOf": [flat]}
+
+
+def _is_storable(value: Any) -> bool:
+    """Generators give a number type's own range as its bounds, and a gate could not store those."""
+    try:
+        storable(value)
+    except ValueError:
+        return False
+    return True
 
 
 def _modern(schema: Schema, nullable: bool) -> Schema:
@@ -103,11 +117,14 @@ def standalone(schema: Any) -> Schema:
         raise Unusable('A schema is a JSON object, such as {"type": "object", "properties": {}}.')
     try:
         flat = {"type": "object", "properties": {}} | Flattener(schema)(schema)
+        if len(written := json.dumps(flat, ensure_ascii=False)) > LONGEST:
+            raise Unusable(f"Its schema has more than {LONGEST:,} characters, which is too much for a prompt.")
+        contracts.check_limits(written)
         # Without formats, as a pattern that Python cannot compile may still be a good one.
         Draft202012Validator.check_schema(flat, format_checker=FormatChecker(formats=()))
     except SchemaError as error:
         raise Unusable(f"This is not a JSON Schema. At {error.json_path}: {error.message[:200]}.") from None
-    except RecursionError:
+    except (RecursionError, Invalid):
         raise Unusable("Its schema is nested too deeply.") from None
     if flat["type"] != "object":
         raise Unusable('The schema\'s type must be "object", with a property for each argument.')

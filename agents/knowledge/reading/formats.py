@@ -45,7 +45,7 @@ def _pieces(kind: str, content: bytes) -> tuple[Iterable[Piece], str]:
         return TEXT_READERS[kind](text), warning
     if kind == "PDF":
         return pdf.read(content)
-    return prose.word(content) if kind == "Word" else tables.workbook(content), ""
+    return (prose.word(content), "") if kind == "Word" else tables.workbook(content)
 
 
 def _kind(ending: str) -> str:

@@ -29,6 +29,7 @@ def plain(text: str) -> Iterator[Piece]:
 
 
 def markdown(text: str) -> Iterator[Piece]:
+    text = io.StringIO(text, newline=None).read()
     text = _front_matter.sub(r"\1\n", text)  # its closing dashes would make it a heading
     return html(MarkdownIt("commonmark").enable("table").render(text))
 

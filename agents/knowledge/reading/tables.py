@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from datetime import datetime, time
-from itertools import islice, zip_longest
+from itertools import chain, islice, repeat
 
 from python_calamine import CalamineError, CalamineWorkbook, PasswordError, SheetVisibleEnum
 
@@ -45,24 +45,29 @@ def _regularity(text: str, separator: str) -> tuple[int, int]:
     return max(((rows, width) for width, rows in widths.items()), default=(0, 0))
 
 
-def workbook(content: bytes) -> Iterator[Piece]:
+def workbook(content: bytes) -> tuple[Iterator[Piece], str]:
+    """The visible sheets' rows, and a warning that counts the others."""
     try:
         book = CalamineWorkbook.from_filelike(io.BytesIO(content))
     except PasswordError:
         raise Unreadable("The workbook is protected by a password. Save a copy without one and upload that.") from None
-    for about in book.sheets_metadata:
-        if about.visible != SheetVisibleEnum.Visible:
-            continue
+    visible = [about.name for about in book.sheets_metadata if about.visible == SheetVisibleEnum.Visible]
+    hidden = len(book.sheet_names) - len(visible)
+    return _rows(book, visible), f"Hidden sheets are left out, and this workbook has {hidden}." if hidden else ""
+
+
+def _rows(book: CalamineWorkbook, sheets: list[str]) -> Iterator[Piece]:
+    for name in sheets:
         try:
-            sheet = book.get_sheet_by_name(about.name, load_merged_cells=True)
+            sheet = book.get_sheet_by_name(name, load_merged_cells=True)
         except CalamineError as error:
-            raise Unreadable(f"The sheet {about.name} is damaged, or has cells far from the rest: {error}") from None
+            raise Unreadable(f"The sheet {name} is damaged, or has cells far from the rest: {error}") from None
         rows = [list(map(_shown, row)) for row in sheet.to_python(skip_empty_area=False)]
         for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
             for row in rows[top + 1 : bottom + 1]:
                 row[left : left + 1] = rows[top][left : left + 1]
         for number, line in labelled(rows):
-            yield Piece(line, about.name, f"sheet {about.name}", "row", number)
+            yield Piece(line, name, f"sheet {name}", "row", number)
 
 
 def _shown(value: object) -> str:
@@ -85,5 +90,5 @@ def labelled(table: Sequence[Sequence[str]]) -> Iterator[tuple[int, str]]:
     names, first = headers.names(top, at)
     for number, cells in rows[first:]:
         if cells != top[at]:  # reports repeat their header on each page
-            pairs = zip_longest(names, cells, fillvalue="")
+            pairs = zip(chain(names, repeat("")), cells, strict=False)
             yield number, " | ".join(f"{name}: {cell}" if name else cell for name, cell in pairs if cell)
