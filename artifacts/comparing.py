@@ -1,7 +1,8 @@
 """What changed between two versions, as unified diffs."""
 
 import difflib
-from typing import Literal
+import time
+from typing import Any, Literal
 
 import pydantic
 from django.utils.translation import gettext as _
@@ -10,10 +11,12 @@ from artifacts.contents import Format
 from artifacts.models import Version
 from tenants.errors import Invalid
 
-# difflib's time grows with the square of a file's length or worse, and a request holds one of few threads.
+# difflib's time grows with up to the cube of a file's length, and a request holds one of few threads.
 MOST_LINES_A_FILE = 5_000
 MOST_LINES = 50_000
 LARGEST_TEXT = 2**20
+MOST_SECONDS = 3  # of processor time
+TOO_LONG = "It is too long to compare here. Download both versions."
 
 
 class Change(pydantic.BaseModel):
@@ -37,7 +40,7 @@ def changes(old: Version, new: Version) -> list[Change]:
         raise Invalid.field("other", _("A tree of files can be compared only with another tree."))
     else:
         before, after = {new.kind: old.read()}, {new.kind: new.read()}
-    found, room = [], MOST_LINES
+    found, room, deadline = [], MOST_LINES, time.thread_time() + MOST_SECONDS
     for path in sorted(path for path in before | after if before.get(path) != after.get(path)):
         change = Change(path=path, status="added" if path not in before else "changed" if path in after else "removed")
         sides = before.get(path, b""), after.get(path, b"")
@@ -45,14 +48,37 @@ def changes(old: Version, new: Version) -> list[Change]:
         if None in map(as_text, sides):
             change.omitted = "It is not text."
         elif length > min(room, MOST_LINES_A_FILE) or max(map(len, sides)) > LARGEST_TEXT:
-            change.omitted = "It is too long to compare here. Download both versions."
+            change.omitted = TOO_LONG
         else:
-            change.diff, room = _hunks(*sides), room - length
+            try:
+                change.diff, room = _hunks(*sides, deadline), room - length
+            except TimeoutError:
+                change.omitted = TOO_LONG
         found.append(change)
     return found
 
 
-def _hunks(old: bytes, new: bytes) -> str:
+class _Matcher(difflib.SequenceMatcher[str]):
+    deadline: float
+
+    def find_longest_match(self, *ranges: Any, **named: Any) -> difflib.Match:
+        if time.thread_time() > self.deadline:
+            raise TimeoutError
+        return super().find_longest_match(*ranges, **named)
+
+
+def _hunks(old: bytes, new: bytes, deadline: float) -> str:
+    """As `difflib.unified_diff` gives them, which cannot be stopped."""
     before, after = ([line.decode() for line in side.splitlines(keepends=True)] for side in (old, new))
-    lines = list(difflib.unified_diff(before, after))[2:]
+    matcher, lines = _Matcher(None, before, after), []
+    matcher.deadline = deadline
+    for group in matcher.get_grouped_opcodes():
+        lines.append(f"@@ -{_span(group[0][1], group[-1][2])} +{_span(group[0][3], group[-1][4])} @@\n")
+        for tag, old_start, old_end, new_start, new_end in group:
+            lines += (f"{' ' if tag == 'equal' else '-'}{line}" for line in before[old_start:old_end])
+            lines += (f"+{line}" for line in after[new_start:new_end] if tag != "equal")
     return "".join(line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n" for line in lines)
+
+
+def _span(start: int, end: int) -> str:
+    return str(end) if end - start == 1 else f"{start + (end > start)},{end - start}"

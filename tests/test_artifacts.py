@@ -232,7 +232,7 @@ def test_spoilt_content_is_never_served(work, api, team):
         assert "Spoilt" not in response.text
 
 
-def test_comparing(work, api):
+def test_comparing(work, api, monkeypatch):
     before = {"same": b"1", "gone": b"x\n", "main.py": b"a\nb\n", "logo": b"\xff", "log": b""}
     after = {"same": b"1", "new": b"", "main.py": b"a\nc", "logo": b"\0", "log": b"\n" * (comparing.MOST_LINES + 1)}
     old, new = (work.save("code", content=Content.tree(files)) for files in (before, after))
@@ -247,6 +247,8 @@ def test_comparing(work, api):
     spec, design = work.save("spec"), work.save("design")
     assert "-# spec\n+# design" in api.get(f"artifacts/{spec.pk}/compare/{design.pk}/").json()["changes"][0]["diff"]
     assert api.get(f"artifacts/{spec.pk}/compare/{new.pk}/").status_code == 400
+    monkeypatch.setattr(comparing, "MOST_SECONDS", -1)
+    assert [change.omitted for change in comparing.changes(spec, design)] == [comparing.TOO_LONG]
 
 
 def test_every_route_as_owner_teammate_and_outsider(work, team, new_team):
