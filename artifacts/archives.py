@@ -85,7 +85,8 @@ def _too_large() -> TooLarge:
 
 
 def _files(entries: Iterator[Entry]) -> dict[str, bytes]:
-    kept, tops, size = [], set(), 0
+    kept: list[tuple[PurePosixPath, Callable[[], bytes]]] = []
+    tops, size = set(), 0
     for number, entry in enumerate(entries, 1):
         if number > MOST_ENTRIES:
             raise TooLarge(f"The archive has more than the limit of {MOST_ENTRIES:,} entries.")

@@ -35,14 +35,14 @@ def test_any_command_brings_a_tenant_up_to_date(team, django_assert_num_queries)
         record = Furnishing.objects.get()
         assert {key.partition(":")[0] for key in record.given} == {"agent", "preset", "routingrule", "tool"}
         # As if made by a release that had no such preset, by a tenant that deleted another.
-        del record.given["preset:delivery"]
+        del record.given["preset:after-sales"]
         record.edition = "earlier"
         record.save()
-        Preset.objects.filter(name__in=["delivery", "migration"]).delete()
+        Preset.objects.filter(name__in=["after-sales", "order-query"]).delete()
         logged = AuditEntry.objects.count()
     call_command("suspend", team.tenant.slug, "--undo")
     with team.scope():
-        assert Preset.objects.get(name__in=["delivery", "migration"]).name == "delivery"
+        assert Preset.objects.get(name__in=["after-sales", "order-query"]).name == "after-sales"
         assert AuditEntry.objects.count() == logged + 1
     with django_assert_num_queries(1):
         furnishing.upgrade()

@@ -77,7 +77,7 @@ def _delete_some(rows: "models.QuerySet[Any]", most: int) -> bool:
     if not (ids := list(rows.values_list("pk", flat=True)[:most])):
         return False
     with transaction.atomic():
-        chosen = models.QuerySet(rows.model).filter(pk__in=ids)
+        chosen = tables.whole(rows.model).filter(pk__in=ids)
         list(chosen.order_by("pk").select_for_update().values_list("pk"))  # in id order, as workers lock runs
         chosen.only("pk").delete()
     return True
@@ -88,7 +88,7 @@ def _delete_accounts(ids: list[int]) -> int:
     """Those that no other tenant's row names. Locked first, so that none joins another tenant meanwhile."""
     unused = set(User.objects.filter(pk__in=ids, is_superuser=False).select_for_update().values_list("pk", flat=True))
     for key in tables.keys_to(User):
-        naming = models.QuerySet(key.model).filter(**{f"{key.name}__in": unused}).order_by()
+        naming = tables.whole(key.model).filter(**{f"{key.name}__in": unused})
         unused -= set(naming.values_list(key.attname, flat=True).distinct())
     User.objects.filter(pk__in=unused).delete()
     return len(unused)
@@ -103,5 +103,5 @@ def _delete_orphaned_history() -> None:
             named = list(history.order_by().values_list("object_id", flat=True).distinct())
             for start in range(0, len(named), LARGEST):
                 some = named[start : start + LARGEST]
-                there = models.QuerySet(model).filter(pk__in=some).values_list("pk", flat=True)
+                there = tables.whole(model).filter(pk__in=some).values_list("pk", flat=True)
                 history.filter(object_id__in=set(some) - set(map(str, there))).delete()

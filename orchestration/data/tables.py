@@ -48,9 +48,13 @@ def goes_with_parent(model: Table) -> bool:
     return _target(key) is not Tenant and key.remote_field.on_delete is models.CASCADE
 
 
+def whole(model: Table) -> "models.QuerySet[Any]":
+    """Every tenant's rows. Not through the model's manager, which may refuse to delete."""
+    return models.QuerySet(model).order_by()
+
+
 def rows(model: Table, tenant_id: UUID) -> "models.QuerySet[Any]":
-    """Not through its manager, which may refuse to delete."""
-    return models.QuerySet(model).filter(**{_path(model): tenant_id}).order_by()
+    return whole(model).filter(**{_path(model): tenant_id})
 
 
 def keys_to(target: Table) -> list[Any]:
