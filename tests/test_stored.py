@@ -3,16 +3,16 @@
 import json
 import secrets
 import shutil
-import tomllib
 import zipfile
 from hashlib import sha256
 from pathlib import Path
 
 import pytest
 
+from platform_site import __version__
 from tests.conftest import storage
 from tests.support.client import Client
-from tests.support.installation import ROOT, Installation
+from tests.support.installation import Installation
 
 FOLDERS = sorted(each.parent for each in Path(__file__).with_name("stored").glob("*/facts.json"))
 # The export reads every column of every row, and checks every file against its hash.
@@ -41,8 +41,7 @@ for page in "/", "/usage/", "/approvals/", *pages:
 
 @pytest.mark.once
 def test_this_release_has_a_folder():
-    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-    assert project["version"] in [folder.name for folder in FOLDERS], "Make it: python -m tests.stored.make"
+    assert __version__ in [folder.name for folder in FOLDERS], "Make it: python -m tests.stored.make"
 
 
 @pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)

@@ -5,7 +5,6 @@ import os
 import shutil
 import sqlite3
 import sys
-import tomllib
 from contextlib import ExitStack, closing
 from hashlib import sha256
 from pathlib import Path
@@ -18,6 +17,7 @@ django.setup()
 from django.conf import settings  # noqa: E402
 from django.test import override_settings  # noqa: E402
 
+from platform_site import __version__  # noqa: E402
 from teams.checks.sandbox import packages  # noqa: E402
 from tests.support import delivery  # noqa: E402
 from tests.support.client import Client, task  # noqa: E402
@@ -95,13 +95,12 @@ def refuse_traces(folder, *traces):
 
 
 def main():
-    release = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
-    target = Path(__file__).with_name(release)
+    target = Path(__file__).with_name(__version__)
     with ExitStack() as stack:
         stack.callback(shutil.rmtree, scratch := settings.HOME)
         stack.callback((model := ScriptedModel()).close)
         stack.callback((site := Installation(scratch / "home", model, TUTTI_SECRET_KEY=SECRET_KEY)).kill)
-        facts, draft = use(site, model), scratch / release
+        facts, draft = use(site, model), scratch / __version__
         site.run("backup", draft)
         shrink(draft / "tutti.sqlite3")
         (draft / "facts.json").write_text(f"{json.dumps(facts, indent=2, ensure_ascii=False)}\n", encoding="utf-8")
