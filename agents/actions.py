@@ -1,6 +1,7 @@
 import asyncio
 import logging
 import tomllib
+from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
 
@@ -31,9 +32,9 @@ def furnish(caller: Caller) -> None:
         Budget.objects.create(kind=Budget.Kind.PLATFORM, max_tokens=FIRST_CEILING)
 
 
-def save_checked(caller: Caller, row: models.Model) -> None:
+def save_checked(caller: Caller, row: models.Model, unchecked: Sequence[str] = ()) -> None:
     try:
-        row.full_clean(exclude=["tenant"])
+        row.full_clean(exclude=["tenant", *unchecked])
         audit.save(caller, row)
     except ValidationError as error:
         raise Invalid(error.message_dict) from None

@@ -11,6 +11,7 @@ from django.db import IntegrityError, transaction
 from django.utils.translation import gettext as _
 
 from agents import ownership
+from agents.actions import save_checked
 from agents.tools import openapi, samples
 from agents.tools.endpoints import Endpoint
 from agents.tools.errors import CallFailed, Unusable
@@ -18,7 +19,7 @@ from agents.tools.listings import DESCRIPTION_LENGTH, Listing, Offer
 from agents.tools.models import NAME_LENGTH, REFUND, Kind, SampleRefund, Service, Tool
 from tenants import audit
 from tenants.access import Caller
-from tenants.errors import Conflict, Invalid, Unavailable
+from tenants.errors import Conflict, Unavailable
 from tenants.models import Role
 
 
@@ -41,7 +42,7 @@ def builtins() -> list[Tool]:
 
 def save_service(caller: Caller, service: Service) -> Service:
     _require_keeper(caller, service)
-    _save(caller, service)
+    save_checked(caller, service)
     return service
 
 
@@ -52,7 +53,7 @@ def delete_service(caller: Caller, service: Service) -> None:
 
 def save_tool(caller: Caller, tool: Tool) -> Tool:
     caller.require(Role.ADMIN)
-    _save(caller, tool, exclude=["service"] if tool.listed_as else [])
+    save_checked(caller, tool, unchecked=["service"] if tool.listed_as else [])
     return tool
 
 
@@ -107,16 +108,6 @@ def _require_keeper(caller: Caller, service: Service) -> None:
     caller.require(Role.ADMIN)
     if service.kind == Kind.STDIO:
         ownership.require(caller, "define a service that starts a process")
-
-
-def _save(caller: Caller, row: Service | Tool, exclude: list[str] | None = None) -> None:
-    try:
-        row.full_clean(exclude=["tenant", *(exclude or [])])
-        audit.save(caller, row)
-    except ValidationError as error:
-        raise Invalid(error.message_dict) from None
-    except IntegrityError:
-        raise Invalid.field("name", f"A {row._meta.verbose_name} has this name already.") from None
 
 
 def _take(caller: Caller, service: Service, listing: Listing) -> Changes:

@@ -78,7 +78,8 @@ async def listing(endpoint: Endpoint) -> Listing:
 async def _every_page(client: Client) -> list[types.Tool]:
     """An empty cursor is a cursor. A server that means it as the end starts again, so one seen before ends the list."""
     tools: dict[str, types.Tool] = {}
-    cursor, seen = None, set()
+    seen: set[str | None] = set()
+    cursor: str | None = None
     while cursor not in seen and len(tools) <= MOST_TOOLS:
         seen.add(cursor)
         page = await client.list_tools(cursor=cursor)
