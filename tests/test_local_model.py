@@ -11,7 +11,7 @@ import time
 import tomllib
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -24,8 +24,6 @@ import pytest
 from huggingface_hub import snapshot_download
 
 from agents.local import extra, sizes
-from agents.local.admission import Admission
-from agents.local.engine import LANES
 from agents.local.preparing import PROJECT, LocalModelError, Prepared, prepare
 
 pytestmark = pytest.mark.once
@@ -323,10 +321,9 @@ def test_a_bad_request_is_a_400(server: Served, options: dict[str, Any], code: s
     assert caught.value.code == code
 
 
-def test_requests_run_together_and_stop_when_their_clients_leave(server: Served) -> None:
-    with ExitStack() as stack:
-        streams = [stack.enter_context(server.ask(stream=True, **ENDLESS)) for _ in range(LANES)]
-        assert [next(stream).choices[0].finish_reason for stream in streams] == [None] * LANES
+def test_requests_take_turns_and_stop_when_their_clients_leave(server: Served) -> None:
+    with server.ask(stream=True, **ENDLESS) as stream:
+        assert next(stream).choices[0].finish_reason is None
         with pytest.raises(openai.APITimeoutError):  # this one leaves while it waits its turn
             server.ask(timeout=0.2, **ENDLESS)
     wait_until(server.idle)
@@ -337,20 +334,6 @@ def test_a_burst_of_requests_is_answered(server: Served) -> None:
     with ThreadPoolExecutor(12) as pool:
         replies = list(pool.map(lambda _: server.ask(max_tokens=1), range(12)))
     assert [reply.usage.completion_tokens for reply in replies] == [1] * 12
-
-
-def test_a_long_prompt_waits_to_run_alone() -> None:
-    admission, order = Admission(100), []
-
-    def run_long() -> None:
-        with admission.of(500):
-            order.append("long")
-
-    with ThreadPoolExecutor() as pool, admission.of(40), admission.of(40):
-        pool.submit(run_long)
-        wait_until(admission._line.locked)
-        order.append("short")
-    assert order == ["short", "long"]
 
 
 def test_a_whole_reply_stops_when_its_client_leaves(server: Served) -> None:

@@ -15,11 +15,8 @@ os.environ.setdefault("CANDLE_BARRIER_POOL_SPIN_LIMIT", "200")
 
 from mistralrs import ChatCompletionRequest, ModelDType, Runner, Which
 
-from agents.local.admission import Admission
 from agents.local.protocol import Chat, Piece, Refusal
 
-LANES = 3  # each reply in progress holds its own attention cache; later requests wait their turn
-SHARED_TOKENS = 5500  # prompts that add up to more take turns
 MAX_TOKENS = 1024  # ends a reply that rambles while its task still has time to try again
 TEMPERATURE = 0.3
 PROSE: dict[str, Any] = {"dry_multiplier": 0.8, "dry_base": 1.75, "dry_allowed_length": 4, "frequency_penalty": 0.05}
@@ -27,6 +24,8 @@ PROSE: dict[str, Any] = {"dry_multiplier": 0.8, "dry_base": 1.75, "dry_allowed_l
 JSON_LAYOUT = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": ", "lenient": True}
 # A small model that starts a list tends to count on for ever. One that may be this long is held to a few entries.
 GENEROUS, SHORT = 20, 3
+# A heading of the teams' prompts. Once a small model has answered one, it tends to write the next itself.
+NEXT_PROMPT = "\n# Your task\n"
 Q4K_BLOCK = 256
 
 
@@ -48,11 +47,8 @@ class Engine:
         # Agents' prompts differ from their first words, so a prefix cache would only hold memory.
         self._runner = Runner(which, token_source="none", prefix_cache_n=0)
         self._window = self._runner.max_sequence_length()
-        self._lanes = ThreadPoolExecutor(LANES)
-        self._admission = Admission(SHARED_TOKENS)
-        # Held until a prompt has been read. The runner takes one caller at a time, and the engine fails when it
-        # batches two prompts of equal length.
-        self._starting = threading.Lock()
+        # On a CPU, replies that are written together finish later than they would in turn, and hold more memory.
+        self._turns = ThreadPoolExecutor(1)
 
     async def generate(self, chat: Chat) -> AsyncGenerator[Piece]:
         """Yield a reply or raise `Refusal`. Closing or cancelling this stops the model."""
@@ -61,17 +57,14 @@ class Engine:
 
         def pump() -> None:
             try:
-                with self._admission.of(self._count(chat)):
-                    pieces = self._pieces(chat)  # the engine ends a sequence once this is dropped
-                    with self._starting:
-                        piece = None if abandoned.is_set() else next(pieces)
-                    while piece and not abandoned.is_set():
-                        loop.call_soon_threadsafe(queue.put_nowait, piece)
-                        piece = next(pieces, None)
+                for piece in self._pieces(chat):  # the engine ends a sequence once this is dropped
+                    if abandoned.is_set():
+                        break
+                    loop.call_soon_threadsafe(queue.put_nowait, piece)
             except BaseException as error:  # a panic in the engine is no Exception
                 loop.call_soon_threadsafe(queue.put_nowait, self._explain(error))
 
-        job = self._lanes.submit(pump)
+        job = self._turns.submit(pump)
         try:
             while isinstance(item := await queue.get(), Piece):
                 yield item
@@ -81,11 +74,6 @@ class Engine:
         finally:
             job.cancel()
             abandoned.set()
-
-    def _count(self, chat: Chat) -> int:
-        text = "\n".join(message.plain()["content"] for message in chat.messages)
-        with self._starting:
-            return len(self._runner.tokenize_text(text, False, None))
 
     def _pieces(self, chat: Chat) -> Iterator[Piece]:
         chunks: Any = self._runner.send_chat_completion_request(_request(chat))
@@ -125,7 +113,7 @@ def _request(chat: Chat) -> ChatCompletionRequest:
         max_tokens=chat.max_completion_tokens or chat.max_tokens or MAX_TOKENS,
         temperature=TEMPERATURE if chat.temperature is None else chat.temperature,
         top_p=chat.top_p,
-        stop_seqs=[chat.stop] if isinstance(chat.stop, str) else chat.stop,
+        stop_seqs=[*([chat.stop] if isinstance(chat.stop, str) else chat.stop or []), NEXT_PROMPT],
         enable_thinking=False,  # on a CPU, thinking would use up the reply's tokens
         **style,
     )

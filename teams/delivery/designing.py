@@ -11,7 +11,7 @@ from agents.runtime import Question
 from teams.checks import sandbox
 from teams.checks.conformance import names
 from teams.checks.projects import BadFiles
-from teams.delivery import briefs, specifying
+from teams.delivery import briefs, specifying, specs
 from teams.delivery.builds import Code
 from teams.delivery.designs import Basis, Design, LibraryPlan, Plan, usual_tests
 from teams.delivery.specs import Specification
@@ -67,6 +67,8 @@ async def approved_design(
             spec = await specifying.approved_spec(team, spec, reason, [design])
             continue
         content = {"architecture": design.value.markdown(), "links": [design.version.link, spec.version.link]}
+        if absent := _files_left_out(team, design.value.plan):
+            content = {"points": [f"The requirement names {', '.join(absent)}, and the plan does not."], **content}
         if objections:
             content["revised_because"] = objections[-1]
         decision = await team.gate(Question("architecture", f"Approve {design.version.name}", content), "architecture")
@@ -92,16 +94,18 @@ async def _design(team: Team, spec: Specification, earlier: Design | None, objec
     task = "\n\n".join(["Plan which files must change, and how.", *objections])
     reading = await briefs.read(team, work, "plan", team.codebase.latest, task=task, spec=spec, design=earlier)
     brief = partial(briefs.prompt, team, spec=spec, earlier=earlier, objections=objections, reading=reading)
-    words = re.findall(r"[\w./-]+", team.run.row.input[: specifying.SEARCHED], re.ASCII)
-    named = [word for word in dict.fromkeys(each.rstrip(".") for each in words) if team.stack.is_source(word)]
-    said = [team.run.row.input[: specifying.SEARCHED], spec.markdown(), *objections, *team.remarks]
+    requirement = team.run.row.input[: specifying.SEARCHED]
+    said = [requirement, spec.markdown(), *objections, *team.remarks]
     may_serve = bool(
         team.codebase.files
         or (earlier and (earlier.plan.start_command or earlier.plan.services))
         or any("/" in each.call for each in spec.api)
         or any(map(SERVING.search, said))
     )
-    ask = partial(brief, "plan", named=named, usual=usual_tests(team), may_serve=may_serve)
+    functions = specs.named_in(requirement)[:10]
+    ask = partial(
+        brief, "plan", named=_files_named(team), functions=functions, usual=usual_tests(team), may_serve=may_serve
+    )
     complaints: list[str] = []
     for number in count(1):
         plan = await work.ask(f"plan/{number}", ask(complaints=complaints), Plan if may_serve else LibraryPlan, team)
@@ -117,6 +121,16 @@ async def _design(team: Team, spec: Specification, earlier: Design | None, objec
         return await asyncio.to_thread(_document_faults, spec, draft)
 
     return await work.write("documents", brief("draw", design=design), design, _with_documents, judge)
+
+
+def _files_named(team: Team) -> list[str]:
+    words = re.findall(r"[\w./-]+", team.run.row.input[: specifying.SEARCHED], re.ASCII)
+    return [word for word in dict.fromkeys(each.rstrip(".") for each in words) if team.stack.is_source(word)][:10]
+
+
+def _files_left_out(team: Team, plan: Plan) -> list[str]:
+    paths = [f"/{path}" for path in (*plan.paths, plan.acceptance_tests, *team.codebase.files)]
+    return [name for name in _files_named(team) if not any(path.endswith(f"/{name}") for path in paths)]
 
 
 async def _plan_faults(team: Team, spec: Specification, plan: Plan) -> list[str]:
@@ -140,7 +154,7 @@ async def _plan_faults(team: Team, spec: Specification, plan: Plan) -> list[str]
 def _with_documents(design: Design, reply: fences.Reply) -> Design:
     found: dict[str, Any] = {}
     for block in reply.blocks:
-        if re.search(r"(?m)^\s*sequenceDiagram", block.text):
+        if re.search(r"(?m)^[ \t]*sequenceDiagram", block.text):
             found.setdefault("sequences", []).append(block.text)
         elif block.language == "mermaid":
             found["components"] = block.text
@@ -176,4 +190,4 @@ def _document_faults(spec: Specification, design: Design) -> list[str]:
 
 
 def _shape(path: str) -> str:
-    return re.sub(r"\{[^}]*\}|<[^>]*>|(?<=/):\w+", "{}", path).rstrip("/")
+    return re.sub(r"\{[^{}]*\}|<[^<>]*>|(?<=/):\w+", "{}", path).rstrip("/")

@@ -1,5 +1,6 @@
 """An architecture: the plan that code and tests share, and the documents that the code is held to."""
 
+import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from itertools import chain, count
@@ -118,6 +119,11 @@ class Plan(Form):
     def paths(self) -> list[str]:
         """The developer's files, in the order in which they are written."""
         return [file.path for file in self.files] + self.unit_tests
+
+    @property
+    def is_one_import(self) -> bool:
+        """Then prompts outline the tests. A small model copies any example, so it gets only those that are right."""
+        return len(self.files) == 1 and bool(re.fullmatch(r"from [\w.]+ import [\w, ]+", self.entry_points))
 
     @property
     def layout(self) -> dict[str, list[str]]:

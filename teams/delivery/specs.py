@@ -15,8 +15,10 @@ VAGUE = re.compile(
     r"|快速|很快|迅速|尽快|高性能|高并发|高可用|稳定|易用|友好|及时"
 )
 ROUTE = re.compile(r"`?(GET|POST|PUT|PATCH|DELETE|HEAD|OPTIONS) +(/[^\s?`]*)")
-# A called name with an underscore or a capital inside it, or the path of a route.
-NAMED = re.compile(r"\b([a-z][a-z0-9]*[_A-Z]\w*)\(|\b(?:GET|POST|PUT|PATCH|DELETE) +(/[\w/-]*)", re.ASCII)
+# A name that is defined, a called one with an underscore or a capital inside it, or the path of a route.
+NAMED = re.compile(
+    r"\bdef +([a-z]\w*)\(|\b([a-z][a-z0-9]*[_A-Z]\w*)\(|\b(?:GET|POST|PUT|PATCH|DELETE) +(/[\w/-]*)", re.ASCII
+)
 
 Words = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 # Only steers servers that hold a model to the schema. A small model that opens with a mark never gets to words.
@@ -59,8 +61,8 @@ class Specification(Output):
 
     title: Words
     stories: list[Story] = Field(min_length=1, max_length=50)
+    api: list[Operation] = Field(min_length=1, max_length=100)  # before the criteria, so that they can use its names
     criteria: list[Criterion] = Field(min_length=1, max_length=100)
-    api: list[Operation] = Field(min_length=1, max_length=100)
 
     @model_validator(mode="after")
     def _ids_differ(self) -> Self:

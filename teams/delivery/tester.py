@@ -20,7 +20,7 @@ from teams.process.team import Team
 from teams.process.work import Unusable, Work
 
 CRITERIA_A_REPLY = 10  # more would risk a reply that is cut off
-_untestable = re.compile(r"(?m)^\W*UNTESTABLE\W+(AC\d+)\W+(\S.*)$")
+_untestable = re.compile(r"(?m)^[^\w\n]*UNTESTABLE\W+(AC\d+)\W+(\S.*)$")
 
 
 async def write(team: Team, basis: Basis) -> Made[Tests]:

@@ -14,8 +14,8 @@ from teams.process import edits
 _markdown = MarkdownIt("commonmark").disable(["html_block", "lheading", "inline"])
 _labelled = re.compile(r"(?i)(?:file|file ?name|path|edit)\**\s*[:：](.+)")
 _bare = re.compile(r"[`\"']?[^\s`\"'()]*(\.[A-Za-z]\w*|/[\w.-]+)[`\"']?")
-_in_info = re.compile(r"(?:path|file|title)=(\S+)|[\s:]([^\s=]+\.\w+)$")
-_first_line = re.compile(r"(?:# *|// *)?(?:FILE|EDIT): *(.+)\n")
+_in_info = re.compile(r"(?:path|file|title)=(\S+)|[\s:]([^\s=:]+\.\w+)$")
+_first_line = re.compile(r"(?:# *|// *)?(?:FILE|EDIT): *+(.+)\n")
 _deletion = re.compile(r"(?m)^\**DELETE\**:(.+)$")
 
 
