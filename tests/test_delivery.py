@@ -30,6 +30,8 @@ from tests.support.delivery import (
     SPECIFY,
     TEST,
     TOTAL,
+    UNIT,
+    UNIT_TEST,
     Delivery,
     cause,
     code,
@@ -412,3 +414,16 @@ def test_many_criteria_are_tested_in_several_replies(api, model):
     evidence = Delivery(api).approve(until="release")["content"]["evidence"]
     assert evidence.count("| passed |") == 11
     assert model.asked(TEST)[1].prompt.endswith(f"Test AC11. {TEST}")
+
+
+def test_a_small_library_gets_outlines_and_its_named_file_is_watched(api, model):
+    shared, unit = {"entry_points": "from shop import total"}, file("tests/test_unit.py", UNIT_TEST)
+    script(model, {PLAN: plan(**shared), UNIT: file("Shop.py", "def total(a, b):\n    return a * b") + unit})
+    delivery = Delivery(api, "Write till.py, which completes this: def total(price, count):")
+    gate = delivery.approve(until="architecture")
+    assert gate["content"]["points"] == ["The requirement names till.py, and the plan does not."]
+    assert '"entry_points": "from till import total"' in model.asked(PLAN)[0].prompt
+    package = delivery.finish()
+    assert "def test_ac1():\n    # 3 at 4 cost 12." in model.asked(TEST)[0].prompt
+    assert "Shop.py" not in package
+    assert "return a * b" in package["shop.py"]

@@ -41,4 +41,5 @@ def _cause(complaint: str) -> str:
             f"the package index has no wheel for {platform.system()} {platform.machine()}. "
             "Set OPENAI_BASE_URL to use another model server."
         )
-    return complaint.strip().rpartition("\n")[2] or "pip was stopped."
+    said = complaint.strip().rpartition("\n")[2].rstrip(".") or "pip was stopped"
+    return f"{said}. Install Tutti with its `local` extra, or set OPENAI_BASE_URL to use another model server."

@@ -166,7 +166,9 @@ class Design(Output):
         return documents.render("architecture", plan=self.plan, blocks=blocks)
 
     def content(self) -> Content:
-        return Content.tree({"architecture.md": self.markdown().encode(), "design.json": Content.json(self).data})
+        return Content.tree(
+            {"architecture.md": documents.published(self.markdown()).encode(), "design.json": Content.json(self).data}
+        )
 
     def summary(self) -> str:
         if self.blocked:
