@@ -19,6 +19,7 @@ LONGEST_WAIT_SECONDS = 3600
 _out_of_credit = re.compile(
     r"insufficient_quota|credit.balance|(spend|usage)_limit_(exceeded|reached)|reached your [\w ]{0,30}API usage limits"
 )
+_of_the_account = re.compile(r"\borg[-_]\w{8,}|(?<=\bUsed )\d+")
 _retry_delay = re.compile(r"""retryDelay['"]: ['"](\d{1,9}(\.\d+)?)s""")
 
 
@@ -67,8 +68,9 @@ def _wait(headers: httpx2.Headers, details: str) -> float | None:
 
 
 def failure(complaint: Complaint, key: str) -> Failure:
-    """`key` is kept out of the message."""
-    status, said = complaint.status, (complaint.said.replace(key, "[key]") if key else complaint.said)[:500]
+    """`key` is kept out of the message, and so is what it says of an account that tenants may share."""
+    status, said = complaint.status, complaint.said.replace(key, "[key]") if key else complaint.said
+    said = _of_the_account.sub("…", said[:500])
     answered = f"answered HTTP {status}" if status else "reported an error"
     message = f"The model server {answered}: {said}"
     if status == 401:  # servers quote parts of the key in this message

@@ -24,7 +24,11 @@ async def request(
     body, began = {"model": demand.model, "input": list(texts), "encoding_format": "float"}, time.monotonic()
     try:
         async with asyncio.timeout(TIMEOUT_SECONDS):
-            reply: Any = await client.fetch("post", "/embeddings", orjson.dumps(body))
+            try:
+                reply = await client.fetch("post", "/embeddings", orjson.dumps(body))
+            except asyncio.CancelledError:  # the server is at work on it all the same
+                record(demand.guess(0, time.monotonic() - began))
+                raise
         record(_spend(demand, reply, time.monotonic() - began))
         items = sorted(reply["data"], key=lambda item: item.get("index") or 0)
         vectors = [list(map(float, item["embedding"])) for item in items]

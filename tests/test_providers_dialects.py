@@ -73,6 +73,7 @@ def gemini(status, **error):
         (lambda: refusal(429, details={"error_code": "enforced_spend_limit_reached"}), 1, None, "no credit left"),
         (lambda: refusal(400, message="Your credit balance is too low"), 1, None, "no credit left"),
         (lambda: refusal(429, message="Request too large for m on tokens per min"), 1, None, "too large"),
+        (lambda: refusal(429, message="org-a1b2c3d4: Limit 90, Used 85"), 8, None, "…: Limit 90, Used …$"),
         (lambda: refusal(402), 1, None, "no credit left"),
         (lambda: refusal(402, {"Retry-After": "3"}), 8, 3, "HTTP 402"),
         (lambda: refusal(409), 3, None, "HTTP 409"),
@@ -167,6 +168,13 @@ def test_embeddings_and_lists_of_models_have_the_same_limit(caller, model):
     for call in providers.probe(caller.demand.endpoint), embedder.request_alone(caller.demand, ["a"], print):
         with pytest.raises(Failure, match="over the limit of 8 MB"):
             caller.wait(call)
+
+
+def test_embeddings_that_time_out_are_paid_for(caller, monkeypatch):
+    monkeypatch.setattr(embedder, "TIMEOUT_SECONDS", 0)
+    with pytest.raises(Failure, match="no embeddings in 0 seconds"):
+        caller.wait(embedder.request_alone(caller.demand, ["a"], caller.spent.append))
+    assert [each.estimated for each in caller.spent] == [True]
 
 
 def test_a_server_that_was_restarted_with_another_model_is_asked_again(caller, model):
