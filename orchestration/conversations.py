@@ -48,8 +48,8 @@ def _newest_first(run: Run) -> Iterator[tuple[str, str]]:
     while True:
         for given in reversed(run.options.get("history", ())):
             yield given["asked"], given["answered"]
-        earlier = Run.objects.only("input", "output", "options", "continues_id").filter(pk=run.continues_id).first()
-        if earlier is None:  # there is none, or retention has just deleted it
+        runs = Run.objects.only("input", "output", "options", "continues_id")
+        if not (earlier := run.continues_id and runs.filter(pk=run.continues_id).first()):  # retention may delete it
             return
         run = earlier
         yield run.input, run.output
