@@ -287,7 +287,12 @@ def test_only_the_owner_moves_the_ceiling_on_the_platforms_provider(team, api, m
     saved(change(owner, ceiling, GRANTS, max_tokens=5000))
     assert api.wait(run)["status"] == "succeeded"
     assert "exists already" in text_of(owner.post(f"{GRANTS}add/", data={"to": team.tenant.pk}))
+    hold, under_way = model.hold("do a"), api.start(tasks=[task("a"), task("b", "a")])
+    hold.reached()
     saved(owner.post(f"{GRANTS}{ceiling.pk}/delete/", data={"post": "yes"}))
+    hold.release()
+    assert "may not use the platform's model" in api.wait(under_way)["error"]
+    assert model.asked("do b") == []
     assert "may not use the platform's model" in api.run()["error"]
     saved(owner.post(f"{GRANTS}add/", data={"to": team.tenant.pk}))
     assert api.run()["status"] == "succeeded"

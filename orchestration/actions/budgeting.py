@@ -5,11 +5,13 @@ from functools import partial
 from uuid import UUID
 
 from django.db import transaction
+from django.utils import timezone
 
 from agents import actions, budgets, ownership
 from agents.models import Budget
 from artifacts.models import Project
 from orchestration.actions import control
+from orchestration.engine import leases
 from orchestration.models import PauseReason, Run, Status
 from tenants import audit, scope
 from tenants.access import Caller
@@ -39,7 +41,17 @@ def save(caller: Caller, budget: Budget) -> None:
 def delete(caller: Caller, budget: Budget) -> None:
     if stored := _lock(caller, budget):
         audit.delete(caller, budget)
+        if stored.kind == Kind.PLATFORM:
+            transaction.on_commit(partial(_take_back_runs, caller.tenant_id))
         _resume_soon(caller, stored)
+
+
+def _take_back_runs(tenant_id: UUID) -> None:
+    """A worker would go on calling the platform's model for the runs that it holds, and now with no ceiling."""
+    with scope.tenant(tenant_id):
+        held = list(Run.objects.exclude(shift=None).values_list("shift", "pk"))
+    for shift in {shift for shift, _ in held}:
+        leases.hand_back(shift, [pk for holder, pk in held if holder == shift], crashed=False, as_of=timezone.now())
 
 
 def _lock(caller: Caller, budget: Budget) -> Budget | None:
