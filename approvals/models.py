@@ -2,6 +2,7 @@ from datetime import timedelta
 from typing import Any
 
 from django.conf import settings
+from django.core.exceptions import ValidationError
 from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db import models
 from django.db.models import Q
@@ -11,6 +12,7 @@ from django.utils.translation import gettext_lazy as _
 from tenants.models import Member, Owned, Role
 from tenants.vault import SealedField
 
+MOST_CHANNELS = 20  # each notice queues a job for every one, in a commit that other tenants share
 WHOLE_RUN = "run"
 # The kinds of gate, each with a policy of its own. Workflows add theirs at start-up.
 KINDS: dict[str, Any] = {
@@ -180,3 +182,7 @@ class Channel(Owned):
 
     def __str__(self) -> str:
         return self.name
+
+    def clean(self) -> None:
+        if self._state.adding and Channel.objects.count() >= MOST_CHANNELS:
+            raise ValidationError(_("A tenant may have %(most)d channels. Delete one first.") % {"most": MOST_CHANNELS})

@@ -137,3 +137,12 @@ def test_mail_goes_to_those_who_decide_and_on_expiry_to_administrators_too(own):
     told = {to: message["Subject"] for [to], message in server.received[1:]}
     assert sorted(told) == ["boss-default@example.invalid", "named-default@example.invalid"]
     assert all("Nobody decided in time" in subject for subject in told.values())
+
+
+@pytest.mark.once
+def test_a_tenant_has_a_limited_number_of_channels(team):
+    allow_loopback(team)
+    with team.scope():
+        Channel.objects.bulk_create(Channel(name=f"chat {number}", enabled=False) for number in range(20))
+    another = {"name": "one more", "url": "http://127.0.0.1/"}
+    assert "may have 20 channels" in team.admin.session.post(f"{CHANNELS}add/", data=another).text
