@@ -23,7 +23,7 @@ from tenants import actions, links
 
 log = logging.getLogger(__name__)
 LOOPBACK = "127.0.0.1"
-LOCAL_CONCURRENCY = 3  # as many as its server works on at once: any more would wait there while their time-outs ran
+LOCAL_CONCURRENCY = 1  # its server writes one reply at a time: others would wait there while their time-outs ran
 
 
 def answers(host: str, port: int, path: str) -> bool:
