@@ -25,7 +25,7 @@ PYPROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
 PACKAGES = PYPROJECT["tool"]["hatch"]["build"]["targets"]["wheel"]["packages"]
 DECLARED = [Requirement(line) for line in PYPROJECT["project"]["dependencies"]]
 LOCAL = [Requirement(line) for line in PYPROJECT["project"]["optional-dependencies"]["local"]]
-NAMED_IN_SETTINGS = {"channels-redis", "whitenoise"}
+LOADED_BY_NAME = {"channels-redis", "genai-prices", "whitenoise"}
 PIP = [sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check"]
 
 
@@ -102,7 +102,7 @@ def test_just_what_is_imported_is_declared():
     owners = metadata.packages_distributions()
     used = {module: set(map(canonicalize_name, owners.get(module, []))) & declared for module in modules}
     assert [module for module, names in used.items() if not names] == []
-    assert declared.difference(*used.values()) == NAMED_IN_SETTINGS
+    assert declared.difference(*used.values()) == LOADED_BY_NAME
 
 
 def test_the_pins_are_just_what_the_package_needs():

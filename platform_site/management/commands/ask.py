@@ -74,4 +74,4 @@ class Command(base.InstallationCommand):
             cause = printable(report["error"] or "")
             raise CommandError(f"The run is paused. {cause} Resume it at {links.to('run', report['id'])}")
         elif report["status"] != Status.SUCCEEDED:
-            raise CommandError(f"The run is {report['status']}. {printable(report['error'] or '')}")
+            raise CommandError(f"The run ended as {report['status']}. {printable(report['error'] or '')}")
