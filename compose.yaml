@@ -24,7 +24,7 @@ x-tutti: &tutti
   depends_on:
     postgres: { condition: service_healthy }
     redis: { condition: service_started }
-    store: { condition: service_started }
+    store: { condition: service_healthy }
 
 services:
   web:
@@ -84,6 +84,10 @@ services:
       AWS_SECRET_ACCESS_KEY: ${STORE_PASSWORD}
     networks: [storage]
     volumes: [artifacts:/data]
+    healthcheck:
+      test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:8333/healthz"]
+      interval: 5s
+      start_period: 1m
 
 configs:
   caddyfile:
