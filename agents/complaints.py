@@ -1,19 +1,16 @@
 """What a model server's error says, and whether trying again could help."""
 
 import re
-from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime
-from email.utils import parsedate_to_datetime
 from typing import Any
 
 import httpx2
 import openai
 
 from agents.errors import Failure, Kind, ProviderFault
+from tenants import retry_after
 
 RATE_LIMITED_TRIES = 8
-LONGEST_WAIT_SECONDS = 3600
 
 # These come with status 429 or 400, and no wait mends them.
 _out_of_credit = re.compile(
@@ -50,21 +47,10 @@ def read(error: openai.APIError) -> Complaint:
     if isinstance(error, openai.APIStatusError):
         status, headers = error.status_code, error.response.headers
     details = str(fields.get("details"))
-    wait = _wait(headers, details)
+    wait = retry_after.seconds(headers, float(found[1]) if (found := _retry_delay.search(details)) else None)
     # OpenRouter's 402 comes with a wait when the credit is only held by other calls.
     broke = wait is None if status == 402 else _out_of_credit.search(f"{error.code} {error.type} {details} {said}")
     return Complaint(status, said, str(error.param or ""), bool(broke), wait, headers.get("x-should-retry") == "false")
-
-
-def _wait(headers: httpx2.Headers, details: str) -> float | None:
-    """Each later source is the more exact."""
-    seconds = float(found[1]) if (found := _retry_delay.search(details)) else None
-    with suppress(KeyError, ValueError, TypeError, OverflowError):
-        seconds = (parsedate_to_datetime(headers["retry-after"]) - datetime.now(UTC)).total_seconds()
-    for name, a_second in ("retry-after", 1), ("retry-after-ms", 1000):
-        with suppress(KeyError, ValueError):
-            seconds = float(headers[name]) / a_second
-    return None if seconds is None else min(LONGEST_WAIT_SECONDS, max(0, seconds))
 
 
 def failure(complaint: Complaint, key: str) -> Failure:

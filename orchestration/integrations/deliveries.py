@@ -19,7 +19,7 @@ from orchestration.integrations.models import Delivery, Entry, Webhook
 from tenants import access, audit, jobs, links, posting
 
 AT_ONCE = 20
-LEASE = timedelta(seconds=3 * posting.TIMEOUT_SECONDS)
+LEASE = timedelta(seconds=2 * posting.TIMEOUT_SECONDS)
 MAX_TRIES = 83  # with the back-off, three days
 KEPT_FOR = timedelta(days=30)
 KEPT_ATTEMPTS = 50
@@ -80,7 +80,7 @@ def record(sent: Round, outcomes: Sequence[posting.Outcome]) -> None:
         return
     by_delivery, now = dict(zip(sent.events, outcomes, strict=True)), timezone.now()
     for delivery in Delivery.objects.filter(pk__in=by_delivery):
-        status, problem = by_delivery[delivery.pk]
+        status, problem = by_delivery[delivery.pk][:2]
         attempt = {"at": now.isoformat(timespec="seconds"), "status": status, "error": problem or None}
         delivery.attempts = [*delivery.attempts, attempt][-KEPT_ATTEMPTS:]
         if not problem:
