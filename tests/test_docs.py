@@ -1,19 +1,74 @@
+"""The manual's links lead somewhere, and it names the commands and settings that the code has."""
+
 import re
+import shlex
+from itertools import takewhile
+from urllib.parse import unquote, urlsplit
 
 import pytest
+from django.core.management import BaseCommand, get_commands, load_command_class
 
+from platform_site import __version__
+from tests.manual.pages import EXAMPLES, PAGES, README, Page, commands
 from tests.support.installation import ROOT
 
 pytestmark = pytest.mark.once
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+MANUAL = "\n".join(page.text for page in PAGES)
+PACKAGES = ["platform_site", "teams", "orchestration", "approvals", "agents", "artifacts", "tenants"]
+SANDBOXED = ROOT / "teams/checks/inside"  # its variables never leave the sandbox
+INTERNAL = {"isolate", "TUTTI_SERVING_LOCAL_MODEL"}  # only Tutti's own processes use these
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def parser_of(name):
+    return load_command_class(get_commands()[name], name).create_parser("tutti", name)
+
+
+def options_of(parser):
+    return {option for action in parser._actions for option in action.option_strings if option.startswith("--")}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=str)
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https?:)([^)#\s]+)", page.read_text(encoding="utf-8"))
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    def resolves(link):
+        path = page.path.parent / unquote(link.path) if link.path else page.path
+        return path.exists() and (not link.fragment or unquote(link.fragment) in Page(path).anchors)
+
+    assert [link.geturl() for link in map(urlsplit, page.links) if not link.scheme and not resolves(link)] == []
 
 
 def test_the_readme_lists_every_page():
-    readme = PAGES[0].read_text(encoding="utf-8")
-    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
+    assert {str(page.path.relative_to(ROOT)) for page in PAGES if page != README} - set(README.links) == set()
+
+
+def test_the_settings_in_the_manual_are_those_in_the_code():
+    sources = [ROOT / "tutti", *(path for package in PACKAGES for path in (ROOT / package).rglob("*.py"))]
+    code = "\n".join(path.read_text(encoding="utf-8") for path in sources if SANDBOXED not in path.parents)
+    setting = re.compile(r"\bTUTTI_[A-Z0-9_]*[A-Z0-9]\b")
+    assert set(setting.findall(MANUAL)) == set(setting.findall(code)) - INTERNAL
+
+
+def test_the_commands_in_the_manual_are_those_in_the_code():
+    tables = re.findall(r"(?m)^\| Command \|.*\n((?:\|.*\n)+)", MANUAL)
+    cells = "\n".join(re.findall(r"(?m)^\| (.*?) \|", "".join(tables)))
+    named = {*re.findall(r"(?:\./tutti|`tutti|manage\.py) ([a-z]+)", MANUAL), *re.findall(r"`([a-z]+)\b(?!/)", cells)}
+    ours = {name for name, app in get_commands().items() if app.partition(".")[0] in PACKAGES} - INTERNAL
+    assert named - {"help", "version", *get_commands()} == set()
+    assert ours - named == set()
+
+    common = options_of(BaseCommand().create_parser("tutti", "any"))
+    options = {option for name in ours - {"makemessages"} for option in options_of(parser_of(name))}
+    assert options - common - set(re.findall(r"--[a-z-]+", MANUAL)) == set()
+
+
+def test_every_tutti_command_in_an_example_takes_its_arguments():
+    """Those that the examples' test leaves out, too."""
+    lines = [line for example in EXAMPLES if example.language == "sh" for line in commands(example.text)]
+    calls = [found[1] for line in lines if (found := re.search(r"(?:^|\./)tutti ([^)]+)", line))]
+    assert calls
+    for call in calls:
+        name, *arguments = takewhile(lambda word: word[0] not in "<>|&;", shlex.split(call, comments=True))
+        parser_of(name).parse_args(arguments)
+
+
+def test_the_changelog_has_this_version():
+    assert f"\n## {__version__}\n" in (ROOT / "CHANGELOG.md").read_text()

@@ -1,0 +1,281 @@
+"""Every fenced example in the manual runs as it is written, or is listed below with a reason.
+
+Shell and Python need nothing here: a page's blocks run in order, and must not fail. One that takes something as given,
+is data, or has a result worth checking gets a function, which is found by a phrase from its text.
+"""
+
+import json
+import os
+import runpy
+import subprocess
+from types import SimpleNamespace
+from unittest import mock
+from uuid import uuid4
+
+import pytest
+
+from approvals.contracts import Ballot
+from artifacts import actions as artifacts
+from artifacts.contents import Content
+from artifacts.models import Project
+from artifacts.storage import address
+from tests.manual.pages import EXAMPLES, PAGES, commands
+from tests.manual.reader import Reader
+from tests.support import delivery, receivers
+from tests.support.agents import allow_loopback, gate
+from tests.support.client import task
+from tests.support.installation import ROOT
+from tests.support.scripted import tool_call, turns
+from tests.support.waiting import until
+
+pytestmark = pytest.mark.once
+GUIDE = "test_docs_guide.py runs it"
+# A phrase here leaves out the one shell command that has it. The rest of its example runs.
+LEFT_OUT = {
+    "tutti up": "the shared installation is what it starts",
+    "tutti test": "it is what runs this",
+    "tutti doctor": "test_commands.py runs it, and it takes long",
+    "apt-get install": "it needs root and the network",
+}
+NOT_RUN = {
+    "tutti backup": "test_copying.py runs it, on an installation of its own",
+    "tutti deletetenant": "test_data.py runs it",
+    "pip install": "it needs the network, and test_package.py installs a wheel",
+    "docker compose": "it needs Docker",
+    "cat > .env": "test_deployment.py runs it",
+    "reverse_proxy": "it needs Caddy",
+    ".venv/bin/pytest": "it is what runs this",
+    "manage.py makemessages": "it rewrites the checkout, and test_catalogue.py runs it on a copy",
+    "flash-sale/replay.py": "it takes long, and test_delivery_flash_sale.py runs the same replies",
+    "lending/replay.py": "it takes long, and test_migration.py runs the same replies",
+    "-m benchmarks.": "it needs a real model, and test_delivery_benchmark.py runs it on a scripted one",
+    "-m agents.local.server": "it needs a model's weights, and test_local_model.py runs it",
+    "scrape_configs:": "it needs Prometheus",
+    "class Refunds(": "test_agents_python.py runs it",
+    'entry-points."tutti.agents"': "it needs a build, and test_agents_python.py loads such an entry point",
+    "# shop/": GUIDE,
+    "TUTTI_APPS=shop": GUIDE,
+    "def _longest(": GUIDE,
+    "How many should we order?": GUIDE,
+}
+RUNNERS = {}
+
+
+def runs(phrase):
+    return lambda function: RUNNERS.setdefault(phrase, function)
+
+
+def to_run(example):
+    if any(phrase in example.text for phrase in NOT_RUN):
+        return ""
+    if example.language != "sh":
+        return example.text
+    return "\n".join(line for line in commands(example.text) if not any(phrase in line for phrase in LEFT_OUT)).strip()
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if any(map(to_run, page.examples))], ids=str)
+def test_a_pages_examples_run(page, site, team, model, tmp_path):
+    reader = Reader(site, team.tenant.slug, team.admin.api, tmp_path)
+    reader.team, reader.model = team, model
+    for example in page.examples:
+        if not (text := to_run(example)):
+            continue
+        with team.scope():
+            if runner := next((runner for phrase, runner in RUNNERS.items() if phrase in text), None):
+                runner(reader, text)
+            else:
+                assert example.language in ("sh", "python"), f"Give this a function, or a reason in NOT_RUN:\n{text}"
+                getattr(reader, example.language)(text)
+
+
+def test_every_phrase_here_is_in_an_example():
+    written = "".join(example.text for example in EXAMPLES)
+    assert [phrase for phrase in LEFT_OUT | NOT_RUN | RUNNERS if phrase not in written] == []
+
+
+def newest_run(reader):
+    return reader.api.wait(reader.api.get("runs/").json()["results"][0])
+
+
+def shape(value):
+    return {key: shape(each) for key, each in value.items()} if isinstance(value, dict) else None
+
+
+# Runs and approvals
+
+
+@runs("--preset design-review")
+def a_review(reader, text):
+    assert "## Overview" in reader.sh(text)
+
+
+@runs("assess the risks")
+def a_planned_request(reader, text):
+    reader.model.plan([{"id": name, "capabilities": [name], "instruction": name} for name in ("risk", "delivery")])
+    reader.sh(text)
+    assert [each["agent"] for each in newest_run(reader)["tasks"]] == ["risk", "delivery"]
+
+
+@runs('"approval": true')
+def a_held_run(reader, text):
+    reader.sh(text)
+    assert newest_run(reader)["status"] == "waiting"
+
+
+@runs('"resume": true')
+def its_approval(reader, text):
+    assert "Answer to" in reader.sh(text)
+    assert newest_run(reader)["status"] == "succeeded"
+
+
+@runs('{"amount": 300}')
+def an_edited_refund(reader, text):
+    reader.model.script("", turns(tool_call("refund_order", order_id="A-1003", amount=540, reason="Damaged"), "Done."))
+    run = reader.api.run(tasks=[task("refund", agent="closing")])
+    reader.variables["ID"] = gate(reader.api, run)["id"]
+    reader.sh(text)
+    assert reader.api.wait(run)["status"] == "succeeded"
+    assert "300" in reader.model.calls[-1].of_role("tool")[0]
+
+
+@runs('"AC4": "Checked by eye."')
+def waivers(reader, text):
+    assert Ballot.model_validate_json(text).answer
+
+
+# Integrations
+
+
+@runs('"position": ')
+def an_event_of_the_feed(reader, text):
+    shown = json.loads(text)
+    reader.api.run(context=shown["run"]["context"])
+    [event] = reader.api.get("events/", params={"type": shown["type"]}).json()["results"]
+    assert shape(event) == shape(shown)
+
+
+@runs("https://crm.example.com")
+def a_webhook(reader, text):
+    allow_loopback(reader.team)
+    with receivers.Webhook() as receiver:
+        reader.stand_ins["https://crm.example.com"] = receiver.url
+        added = json.loads(reader.sh(text))
+        reader.api.post(f"webhooks/{added['name']}/test/").raise_for_status()
+    reader.api.delete(f"webhooks/{added['name']}/").raise_for_status()
+    [(body, headers)] = receiver.requests
+    reader.names |= {"secret": added["secret"], "request": SimpleNamespace(body=body, headers=headers)}
+
+
+@runs("standardwebhooks")
+def its_signature(reader, text):
+    assert reader.python(text)["event"]["type"] == "webhook.test"
+
+
+@runs('"cron": ')
+def a_schedule(reader, text):
+    link = f"schedules/{json.loads(reader.sh(text))['name']}/"
+    reader.api.post(f"{link}run/").raise_for_status()
+    reader.api.delete(link).raise_for_status()  # or it would fire during another test
+    assert newest_run(reader)["status"] == "succeeded"
+
+
+@runs("chat.completions.create")
+def a_chat_client(reader, text):
+    assert reader.python(text)["reply"].choices[0].message.content.startswith("Answer to")
+
+
+# Agents
+
+
+@runs("presets:\n")
+def a_registry_file(reader, text):
+    answer = reader.api.post("registry/", content=text, headers={"Content-Type": "application/yaml"})
+    assert answer.raise_for_status().json()["added"]
+
+
+@runs("file=@kettle.pdf")
+def an_upload(reader, text):
+    (reader.folder / "kettle.pdf").symlink_to(ROOT / "tests/fixtures/knowledge/manual.pdf")
+    reader.sh(text)
+    until(lambda: reader.api.get("knowledge/collections/manuals/documents/").json()["results"][0]["status"] == "ready")
+
+
+@runs("knowledge.search")
+def a_search(reader, text):
+    assert reader.python(text)["hits"]
+
+
+@runs("toolbox.load")
+def a_tool_call(reader, text):
+    assert "DHL" in reader.python(text)["result"]
+
+
+# Teams
+
+
+@runs("< requirement.md")
+def a_delivery(reader, text):
+    reader.write({"requirement.md": "Work out what an order costs."})
+    delivery.script(reader.model)
+    reader.sh(text)
+    assert gate(reader.api, newest_run(reader))["kind"] == "specification"
+
+
+@runs("git archive")
+def a_change(reader, text):
+    reader.write({"shop.py": "def total(price, count):\n    return price * count\n"})
+    alone = {"PATH": os.environ["PATH"], "GIT_CONFIG_NOSYSTEM": "1"}
+    for arguments in "init", "add shop.py", "-c user.name=test -c user.email= commit -m Begin":
+        subprocess.run(["git", *arguments.split()], cwd=reader.folder, env=alone, check=True, capture_output=True)
+    reader.sh(text)
+    [run] = reader.api.get("runs/").json()["results"]
+    assert reader.api.get("artifacts/", params={"project": run["project"], "kind": "source"}).json()["results"]
+
+
+@runs('"preset": "migration"')
+def a_migration(reader, text):
+    project = reader.api.post("projects/", json={"name": "Library"}).json()
+    assert reader.api.start(**json.loads(text) | {"project": project["id"]})["workflow"] == "migration"
+
+
+@runs("verify path/to/project")
+def a_verification(reader, text):
+    code, tests = "def double(x):\n    return x + x\n", "import shop\ndef test_it():\n    assert shop.double(3) == 6\n"
+    reader.write({"path/to/project/shop.py": code, "path/to/project/tests/test_shop.py": tests})
+    assert json.loads(reader.sh(text))["mutation_score"] == 100
+
+
+@runs(".run_tests(")
+def a_stacks_report(reader, text):
+    assert reader.python(text)["report"].ok
+
+
+@runs("conformance.review")
+def an_architecture_review(reader, text):
+    assert reader.python(text)["send_back"]
+
+
+@runs("actions.record(")
+def a_version(reader, text):
+    project = Project.objects.create(name="Shop")
+    design = artifacts.record(artifacts.store(project, Content.tree({"a.md": b"A"})), "design", producer="architect")
+    reader.names |= {"project": project, "design": design, "run_id": uuid4()}
+    assert reader.python(text)["files"]
+
+
+# Settings
+
+
+@runs("TUTTI_OIDC_ISSUER=")
+@runs("export OPENAI_BASE_URL=")
+def settings(reader, text):
+    given = reader.assigned(text)
+    with mock.patch.dict(os.environ, given):
+        read = runpy.run_path(str(ROOT / "platform_site/settings.py"))
+    assert given
+    assert all(value in read.values() for value in given.values())
+
+
+@runs("export TUTTI_S3_URL=")
+def a_store(reader, text):
+    assert address.parse(reader.assigned(text)["TUTTI_S3_URL"]).bucket
