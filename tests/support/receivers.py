@@ -15,7 +15,7 @@ class Webhook:
         self.failures, self.refused, self.received = failures, [], []
         self.answering = threading.Event()
         self.answering.set()
-        self.arrivals = 0
+        self.arrivals, self.headers = 0, {}
         self.refusal, self.requests = 500, []  # each request as its exact body and its headers
         receiver = self
 
@@ -28,6 +28,8 @@ class Webhook:
                 fails = len(receiver.refused) < receiver.failures
                 (receiver.refused if fails else receiver.received).append(body)
                 self.send_response(receiver.refusal if fails else 200)
+                for header in receiver.headers.items():
+                    self.send_header(*header)
                 self.end_headers()
 
             def log_message(self, *arguments):
