@@ -4,6 +4,8 @@ import re
 from dataclasses import dataclass, replace
 from typing import Any
 
+import orjson
+
 from agents.budgets import SHORTEST_REPLY
 from agents.complaints import Complaint
 
@@ -20,6 +22,8 @@ OPTIONAL = {
     "max_tokens": "max_tokens",
     "max_completion_tokens": "max_completion_tokens|max_tokens",
 }
+# These differ between agents, and a server may refuse one agent's and take another's.
+BY_VALUE = ("temperature", "tools", "response_format")
 
 _about_tools = re.compile(r"\btools?\b|function.?call|reasoning_effort")
 _about_one_tool = re.compile(r"tools[.\[]\d|Invalid schema for function")
@@ -32,9 +36,13 @@ _about_the_prompt = re.compile(r"context|window|input(?! should)|prompt|messages
 _number = re.compile(r"(?<![\w-])\d{1,9}(?:,\d{3}){0,3}\b")
 
 
+def _label(name: str, request: Request) -> str:
+    return f"{name} {hash(orjson.dumps(request[name]))}" if name in BY_VALUE else name
+
+
 @dataclass(frozen=True, slots=True)
 class Quirks:
-    refused: frozenset[str] = frozenset()
+    refused: frozenset[str] = frozenset()  # labels
     longest_reply: int = 0  # the model's limit, if it has named one
     room: int = 0  # what one prompt leaves for its reply, and so not to be remembered
     tools_need_reasoning_off: bool = False  # OpenAI's reasoning models
@@ -46,8 +54,8 @@ class Quirks:
             cap = min(cap, self.longest_reply or cap, self.room or cap)
             request = request | {"max_completion_tokens" if "max_tokens" in self.refused else "max_tokens": cap}
         if self.refused:
-            without_tools = tools_optional and "tools" in self.refused
-            left_out = self.refused | {"tool_choice"} if without_tools else self.refused - {"tools"}
+            refused = {name for name in request if _label(name, request) in self.refused}
+            left_out = refused | {"tool_choice"} if tools_optional and "tools" in refused else refused - {"tools"}
             request = {name: value for name, value in request.items() if name not in left_out}
         if self.tools_need_reasoning_off and "tools" in request:
             request = request | {"reasoning_effort": "none"}
@@ -73,7 +81,8 @@ class Quirks:
         blamed = {name for name, words in OPTIONAL.items() if re.search(words, said)}
         if tools_optional and _about_tools.search(said) and not _about_one_tool.search(said):
             blamed.add("tools")
-        return replace(self, refused=self.refused | blamed) if (blamed := blamed & sent.keys()) else None
+        labels = {_label(name, sent) for name in blamed & sent.keys()}
+        return replace(self, refused=self.refused | labels) if labels else None
 
     def _halved(self, cap: int) -> "Quirks | None":
         return replace(self, room=cap // 2) if cap // 2 >= SHORTEST_REPLY else None

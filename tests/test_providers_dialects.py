@@ -120,6 +120,22 @@ def test_a_routers_refusals_are_understood(caller, model):
         caller.send(tools=TOOLS)
 
 
+@pytest.mark.parametrize(
+    ("name", "bad", "good", "said"),
+    [
+        ("temperature", 1.5, 0, "temperature: range: 0..1"),
+        ("tools", TOOLS * 129, TOOLS, "Invalid 'tools': array too long."),
+        ("response_format", {"json_schema": {"oneOf": []}}, {"json_schema": {}}, "Invalid schema for response_format"),
+    ],
+    ids=range(3),
+)
+def test_what_is_refused_to_one_agent_changes_nothing_for_another(caller, model, name, bad, good, said):
+    model.script("", lambda call: Error(400, said) if call.body.get(name) == bad else "Fine")
+    for value in bad, good, bad:
+        caller.send(tools_optional=True, **{name: value})
+    assert [call.body.get(name) for call in model.calls] == [bad, None, good, None]
+
+
 def test_one_tools_bad_schema_does_not_switch_tools_off(caller, model):
     model.script("", refusal(400, message="Invalid schema for function 'f'", param="tools[0].function"), "Fine")
     with pytest.raises(Failure, match="Invalid schema"):
