@@ -49,6 +49,26 @@ def test_a_workbook_says_that_hidden_sheets_were_left_out():
     assert formats.read("prices.xlsx", fixture("prices.xlsx"))[1].endswith("this workbook has 1.")
 
 
+@pytest.mark.parametrize(
+    ("cell", "shown", "warned"),
+    [
+        (b't="e"><f>1/0</f><v>#DIV/0!</v>', "Price: #DIV/0! | ", False),
+        (b't="n"><f>7*7</f><v>49</v>', "Price: 49 | ", False),
+        (b't="str"><f>""</f><v></v>', "", False),
+        (b't="n"><f>7*7</f><v />', "", True),
+        (b't="n"><f t="shared" si="0"/>', "", True),
+    ],
+)
+def test_a_formula_gives_its_value_its_error_or_a_warning(cell, shown, warned):
+    original, changed = zipfile.ZipFile(FIXTURES / "prices.xlsx"), io.BytesIO()
+    with original, zipfile.ZipFile(changed, "w") as archive:
+        for name in original.namelist():
+            archive.writestr(name, original.read(name).replace(b't="n"><v>49</v>', cell))
+    drafts, warning = formats.read("prices.xlsx", changed.getvalue())
+    assert f"Toaster | {shown}Released" in drafts[0].text
+    assert ("never calculated are left out, and this workbook has 1." in warning) == warned
+
+
 def test_html_is_read_as_a_browser_shows_it():
     page = """<style>p {}</style><nav>Menu</nav><table><tr><td><h1>Shop</h1><p>Fish &amp; <b>ch</b>ips<br>daily
         <script>hidden()</script><table><tr><th>Day<th>Opens<th>Shuts<tr><td colspan=2>Monday<td>17</table></table>"""

@@ -3,12 +3,13 @@
 import csv
 import io
 import re
+import zipfile
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from datetime import datetime, time
 from itertools import chain, islice, repeat
 
-from python_calamine import CalamineError, CalamineWorkbook, PasswordError, SheetVisibleEnum
+from python_calamine import CalamineError, CalamineWorkbook, CellError, PasswordError, SheetVisibleEnum
 
 from agents.knowledge.reading import headers
 from agents.knowledge.reading.passages import Piece, Unreadable, tidy
@@ -17,6 +18,10 @@ SEPARATORS = "\t;,|"
 SAMPLE_ROWS = 200
 
 _declared = re.compile(r'"?sep=(.)"?\s*?[\r\n]', re.IGNORECASE)
+# A cell's formula with no value after it, which the library takes for an empty cell. As `str`, the value is empty text.
+_uncalculated = re.compile(
+    rb'<c(?![^<>]*"str")\b[^<>]*>\s*<f\b[^<>]*(?:/>|>[^<]*</f>)\s*(?:(?:<v\s*/>|<v></v>)\s*)?</c>'
+)
 
 
 def separated(text: str) -> Iterator[Piece]:
@@ -46,14 +51,29 @@ def _regularity(text: str, separator: str) -> tuple[int, int]:
 
 
 def workbook(content: bytes) -> tuple[Iterator[Piece], str]:
-    """The visible sheets' rows, and a warning that counts the others."""
+    """The visible sheets' rows, and a warning that counts what is left out."""
     try:
         book = CalamineWorkbook.from_filelike(io.BytesIO(content))
     except PasswordError:
         raise Unreadable("The workbook is protected by a password. Save a copy without one and upload that.") from None
     visible = [about.name for about in book.sheets_metadata if about.visible == SheetVisibleEnum.Visible]
-    hidden = len(book.sheet_names) - len(visible)
-    return _rows(book, visible), f"Hidden sheets are left out, and this workbook has {hidden}." if hidden else ""
+    warnings = []
+    if hidden := len(book.sheet_names) - len(visible):
+        warnings.append(f"Hidden sheets are left out, and this workbook has {hidden}.")
+    if formulas := _formulas_without_values(content):
+        warnings.append(
+            f"Formulas that were never calculated are left out, and this workbook has {formulas:,}. "
+            "Save it from a spreadsheet program and upload it again."
+        )
+    return _rows(book, visible), " ".join(warnings)
+
+
+def _formulas_without_values(content: bytes) -> int:
+    if not content.startswith(b"PK"):  # the old format has a value for each
+        return 0
+    archive = zipfile.ZipFile(io.BytesIO(content))
+    sheets = (archive.read(name) for name in archive.namelist() if name.startswith("xl/worksheets/"))
+    return sum(1 for sheet in sheets for _ in _uncalculated.finditer(sheet))
 
 
 def _rows(book: CalamineWorkbook, sheets: list[str]) -> Iterator[Piece]:
@@ -62,7 +82,7 @@ def _rows(book: CalamineWorkbook, sheets: list[str]) -> Iterator[Piece]:
             sheet = book.get_sheet_by_name(name, load_merged_cells=True)
         except CalamineError as error:
             raise Unreadable(f"The sheet {name} is damaged, or has cells far from the rest: {error}") from None
-        rows = [list(map(_shown, row)) for row in sheet.to_python(skip_empty_area=False)]
+        rows = [list(map(_shown, row)) for row in sheet.to_python(skip_empty_area=False, preserve_errors=True)]
         for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
             for row in rows[top + 1 : bottom + 1]:
                 row[left : left + 1] = rows[top][left : left + 1]
@@ -71,6 +91,8 @@ def _rows(book: CalamineWorkbook, sheets: list[str]) -> Iterator[Piece]:
 
 
 def _shown(value: object) -> str:
+    if isinstance(value, CellError):
+        return value.value
     if isinstance(value, float):
         return f"{value:.15g}"  # as many digits as Excel keeps
     if isinstance(value, datetime) and value.time() == time():
