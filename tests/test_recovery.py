@@ -13,6 +13,7 @@ from tests.support.scripted import Error, Hold, Reply
 from tests.support.waiting import until
 
 CHAIN = [task("a"), task("b", "a"), task("c", "b")]
+GUESSED = "SELECT task FROM agents_call WHERE estimated"
 
 
 def counts(model, names="abc"):
@@ -39,7 +40,7 @@ def test_only_the_call_in_flight_is_sent_again_whatever_is_killed(own, model):
         "everything": everything,
         "the supervisor": supervisor_alone,
     }
-    for name, fault in faults.items():
+    for so_far, (name, fault) in enumerate(faults.items(), 1):
         model.reset()
         hold = model.hold("do b")
         run = api.start(tasks=CHAIN)
@@ -49,7 +50,7 @@ def test_only_the_call_in_flight_is_sent_again_whatever_is_killed(own, model):
         hold.release()
         assert api.wait(run)["status"] == "succeeded", name
         assert counts(model) == [1, 2, 1], name
-        assert api.read(run)["usage"]["input_tokens"] > 30, name  # three replies of 10, and a guess at the lost call
+        assert own.sql(GUESSED) == [("b",)] * so_far, name
         assert [event["task"] for event in api.events(run, "tool.result")] == ["a", "b", "c"], name
         assert len(api.events(run, "run.start")) == 1, name
 
@@ -121,6 +122,7 @@ def test_sigterm_drains_hands_back_and_leaves_no_process(own, model):
     own.up()
     assert api.wait(run)["status"] == "succeeded"
     assert counts(model) == [1, 2, 1]
+    assert own.sql(GUESSED) == [("b",)]  # charged when it was cut off, and not again as lost
     assert "Traceback" not in own.log.read_text()
 
 

@@ -68,7 +68,7 @@ def test_json_that_is_cut_short_gives_no_answer(value, length):
 
 
 @seeded
-@given(st.text('{}[]",:\\ 1a', max_size=30))
+@given(st.lists(st.sampled_from([*'{}[]",:\\ 1a', "[[1]]", '{"a":[]}', '["{}"]']), max_size=20).map("".join))
 def test_what_is_found_in_any_text_is_json_and_does_not_overlap(text):
     reached = 0
     for value, start, end in replies.json_values(text):
