@@ -1,5 +1,8 @@
 """Limits on one HTTP connection. uvicorn would keep headers of any size, and wait for a client for ever."""
 
+import asyncio
+import socket
+from contextlib import suppress
 from http import HTTPStatus
 from typing import Any
 
@@ -10,6 +13,8 @@ MAX_HEAD = 64 * 2**10
 MAX_PIPELINED = 100
 PATIENCE_SECONDS = 60
 SLOWEST = 4 * 2**10  # bytes a second
+KERNEL_UNSENT = 128 * 2**10  # or it would take megabytes at a time, and a slow reader would seem to have stopped
+H2C = b"\r\nUpgrade: h2c\r\n"
 
 
 class Connection(HttpToolsProtocol):
@@ -20,7 +25,14 @@ class Connection(HttpToolsProtocol):
     _unread_for = 0
     _running: RequestResponseCycle | None = None
 
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        with suppress(OSError):  # the client may have gone already
+            transport.get_extra_info("socket").setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, KERNEL_UNSENT)
+        super().connection_made(transport)
+
     def data_received(self, data: bytes) -> None:
+        if not self._in_request and data.find(H2C, 0, data.find(b"\r\n\r\n") + 2) > 0:
+            data = data.replace(H2C, b"\r\n", 1)  # Java's client offers HTTP/2 so, and the parser would skip its body
         if not (self._in_request and self.cycle and self.cycle.more_body and self.cycle.response_complete):
             # The rest of a refused body earns no time. It is read only so that its sender gets to see the answer.
             self._patience = min(self._patience + len(data) / SLOWEST, PATIENCE_SECONDS)

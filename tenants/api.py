@@ -29,7 +29,7 @@ class KeyAuthentication(authentication.BaseAuthentication):
     def authenticate(self, request: Request) -> tuple[AnonymousUser, access.Caller]:
         [caller] = access.by_keys([request.headers.get("Authorization", "")])
         if isinstance(caller, Refused):
-            rates.count_stranger(request.META.get("REMOTE_ADDR", ""))
+            rates.count_refused(request.META.get("REMOTE_ADDR", ""))
             raise caller
         rates.count(caller)
         return AnonymousUser(), caller

@@ -47,7 +47,7 @@ async def counted(signing_in: Awaitable[Caller], scope: Mapping[str, Any]) -> Ca
     try:
         caller = await signing_in
     except Refused:
-        rates.count_stranger(scope["client"][0])
+        rates.count_refused(scope["client"][0])
         raise
     rates.count(caller)
     return caller

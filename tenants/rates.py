@@ -55,7 +55,12 @@ def count_message(caller: Caller) -> None:
 
 def count_stranger(address: str) -> None:
     """Only once signing in has failed, so that a stranger never shuts out the members at the same address."""
-    STRANGERS.spend(subscriber(address))
+    STRANGERS.spend(("pages", subscriber(address)))
+
+
+def count_refused(address: str) -> None:
+    """Apart from pages, or a program that keeps sending a revoked key would close the sign-in page to its office."""
+    STRANGERS.spend(("programs", subscriber(address)))
 
 
 def subscriber(address: str) -> str:

@@ -18,11 +18,16 @@ from hypothesis import strategies as st
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 from websockets.sync.client import connect
 
-from agents import answering, exchange
+from agents import answering, client, exchange
+from agents.models import cards
 from agents.tools import endpoints, mcp_calls
+from approvals.contracts import Ballot
+from approvals.models import MOST_CHANNELS
 from artifacts import actions, archives
 from orchestration import contracts as runs
-from orchestration import queries
+from orchestration import planner, plans, queries
+from orchestration.console import markdown
+from orchestration.integrations import actions as integrations
 from platform_site import bodies, connections, server
 from tenants import contracts, rates
 from tenants.errors import Invalid, TooMany
@@ -108,9 +113,13 @@ def test_the_page_of_limits_gives_the_figures_of_the_code(settings):
         *(connections.PATIENCE_SECONDS, connections.SLOWEST, connections.PATIENCE_SECONDS, connections.MAX_PIPELINED),
         *(settings.DATA_UPLOAD_MAX_NUMBER_FIELDS, contracts.MAX_DEPTH, contracts.MAX_VALUES, server.MAX_SOCKET_MESSAGE),
         *(each.a_minute for each in (rates.BY_KEY, rates.SIGNED_IN, rates.STRANGERS, rates.MESSAGES)),
-        *(queries.MAX_WAIT, runs.MAX_INPUT, runs.MAX_HISTORY, runs.MAX_TASKS, runs.MAX_PLANNED_TASKS),
-        *(exchange.MAX_REPLY_BYTES, answering.MAX_CALLS_A_TURN, endpoints.RESULT_LIMIT, mcp_calls.MESSAGE_LIMIT),
-        *(archives.MOST_BYTES, archives.MOST_FILES, actions.LARGEST),
+        *(queries.MAX_WAIT, runs.MAX_INPUT, runs.MAX_HISTORY, runs.MAX_TASKS, plans.MOST_CAPABILITIES),
+        *(runs.MAX_PLANNED_TASKS, planner.MOST_DRAFTS, planner.MOST_CAPABILITIES),
+        *(exchange.MAX_REPLY_BYTES, client.LARGEST_CHUNK),
+        *(answering.MAX_CALLS_A_TURN, endpoints.RESULT_LIMIT, mcp_calls.MESSAGE_LIMIT),
+        *(archives.MOST_BYTES, archives.MOST_FILES, actions.LARGEST, cards.LONGEST_INSTRUCTIONS, cards.MOST_NAMES),
+        Ballot.model_json_schema()["properties"]["comment"]["anyOf"][0]["maxLength"],
+        *(*integrations.MOST.values(), MOST_CHANNELS, markdown.LONGEST, markdown.MOST_CELLS),
     ]
 
 
@@ -157,6 +166,11 @@ def test_a_client_that_reads_nothing_is_dropped(capped):
         assert hasty.recv(1) == b""
 
 
+def test_an_offer_of_http_2_is_declined_and_the_body_kept(capped, api):
+    offer = {"Connection": "Upgrade, HTTP2-Settings", "Upgrade": "h2c", "HTTP2-Settings": ""}
+    assert Client(capped, api.key).post("runs/", json={"input": "x"}, headers=offer).status_code == 201
+
+
 def test_json_has_the_same_limits_at_every_entrance(capped, team):
     api, deepest = Client(capped, team.admin.api.key), json.loads(nested(contracts.MAX_DEPTH - 2))
     run = api.run(context={"deep": deepest}, approval=True)
@@ -180,17 +194,17 @@ def test_json_has_the_same_limits_at_every_entrance(capped, team):
 
 
 def test_each_caller_has_a_rate_of_their_own(capped, team):
-    def statuses(client, *paths):
-        answers = [client.get(path) for path in paths]
+    def statuses(caller, *paths):
+        answers = [caller.get(path) for path in paths]
         assert all(("Retry-After" in each.headers) == (each.status_code == 429) for each in answers)
         return [each.status_code for each in answers]
 
     stranger, wrong_key = httpx2.Client(base_url=capped, verify=False), Client(capped, "tutti_wrong")
     stranger.headers["X-Forwarded-For"] = wrong_key.headers["X-Forwarded-For"] = "192.0.2.2"
-    open_to_all = "/admin/login/", "/nothing/", "/api/v1/docs/", "/api/v1/runs/", "/v1/models"
-    assert statuses(stranger, *open_to_all * 2) == [200, 404, 200, 401, 401] + [429] * 5
+    assert statuses(wrong_key, *["runs/", f"{capped}/v1/models"] * 4) == [401] * 5 + [429] * 3
+    open_to_all = "/admin/login/", "/nothing/", "/api/v1/docs/"
+    assert statuses(stranger, *open_to_all * 3) == [200, 404, 200, 200, 404] + [429] * 4
     assert statuses(stranger, "/metrics", "/health/", "/static/admin/js/core.js") == [429, 200, 200]
-    assert statuses(wrong_key, "runs/") == [429]
     assert stranger.get("/admin/login/", headers={"X-Forwarded-For": "192.0.2.1"}).status_code == 200
     (member := Session(capped, team.admin.user)).headers["X-Forwarded-For"] = "192.0.2.2"
     assert statuses(member, *["/account/"] * 6) == [200] * 5 + [429]
