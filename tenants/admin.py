@@ -20,7 +20,7 @@ from unfold.forms import AdminPasswordChangeForm, UserChangeForm
 from unfold.widgets import UnfoldAdminEmailInputWidget
 
 from tenants import actions, audit, scope
-from tenants.access import SHARED_ACCOUNT, Caller
+from tenants.access import SHARED_ACCOUNT, VOUCHED_FOR, Caller
 from tenants.accounts import actions as accounts
 from tenants.audit_admin import AuditAdmin
 from tenants.middleware import caller_of
@@ -253,6 +253,9 @@ class ApiKeyAdmin(ShowsSecret, ScopedAdmin):
         # Always one's own: a key in a colleague's name would let one person act as two.
         obj.member = Member.objects.get(user__username=caller_of(request).name)
         obj.secret = actions.issue_key(caller_of(request), obj)
+        if not obj.member.user.has_usable_password():
+            lapses = _("It works only while you have signed in within the last %(days)d days.")
+            obj.secret_advice = f"{self.secret_advice} {lapses % {'days': VOUCHED_FOR.days}}"
 
     def delete_model(self, request: HttpRequest, obj: ApiKey) -> None:
         audit.delete(caller_of(request), obj)

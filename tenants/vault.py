@@ -40,7 +40,7 @@ class SealedField(models.TextField):
     """Holds only the sealed form, so a dump, a log line or a traceback has nothing to leak. Use `reveal` to read it."""
 
     def formfield(self, **options: Any) -> forms.Field:
-        advice = format_lazy("{} {}", self.help_text, _("Stored encrypted. Leave empty to keep the current one."))
+        advice = format_lazy("{} {}", self.help_text, _("Stored encrypted. An empty field keeps any that is stored."))
         widget = UnfoldAdminPasswordWidget(attrs={"autocomplete": "new-password"})
         return forms.CharField(label=capfirst(self.verbose_name), required=False, help_text=advice, widget=widget)
 

@@ -106,6 +106,7 @@ def test_a_session_and_keys_last_only_while_the_provider_vouches(team, provider,
     assert "has not signed in for 30 days" in api.post("runs/", json={"input": "x"}).json()["detail"]
     through_provider(visitor)
     assert api.get("runs/").status_code == 200
+    assert "within the last 30 days" in visitor.post("/admin/tenants/apikey/add/", {"role": "viewer"}).text
     ends = visitor.session.get_expiry_date()
     visitor.post(f"/tenants/{team.tenant.slug}/switch/")
     assert visitor.session.get_expiry_date() == ends <= timezone.now() + sso.SESSION_LIFE
