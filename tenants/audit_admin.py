@@ -63,7 +63,8 @@ class AuditAdmin(ReadOnlyAdmin):
 
     @admin.display(description=_("Subject"))
     def about(self, entry: AuditEntry) -> str:
-        return Truncator(entry.details["title"] if entry.action.startswith("approval.") else entry.subject).chars(80)
+        title = entry.details.get("title") if entry.action.startswith("approval.") else None
+        return Truncator(title or entry.subject).chars(80)
 
     @admin.display(description=_("Details"))
     def all_details(self, entry: AuditEntry) -> str:

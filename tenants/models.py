@@ -246,7 +246,10 @@ class AuditEntry(Owned):
     class Meta(Owned.Meta):
         verbose_name = _("audit entry")
         verbose_name_plural = _("audit log")
-        indexes = [models.Index(fields=["tenant", "-created_at"], name="audit_newest")]
+        indexes = [
+            models.Index(fields=["tenant", "-created_at"], name="audit_newest"),
+            models.Index(fields=["tenant", "subject"], name="audit_by_subject"),
+        ]
 
     def __str__(self) -> str:
         return f"{self.action} {self.subject}"

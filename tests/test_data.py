@@ -151,7 +151,7 @@ def test_retention_deletes_an_old_runs_text_and_keeps_every_figure_and_page(team
     retention.sweep()
     until(lambda: not left(api))
     assert left(other.admin.api) == {theirs["id"]}
-    assert tables_with(text) == {"AuditEntry"}
+    assert tables_with(text) == set()
     assert tables_with(gated["id"], UUID(gated["id"]).hex) - {"Entry"} == {"AuditEntry", "Call", "Version"}
     after = rows(team)
     assert (after[Call], team.admin.session.get("/usage/?csv=all").text) == (before[0][Call], before[1])
@@ -159,6 +159,9 @@ def test_retention_deletes_an_old_runs_text_and_keeps_every_figure_and_page(team
     with team.scope():
         assert AuditEntry.objects.get(action="tenant.changed").details == {"retention_days": {"from": None, "to": 30}}
         assert AuditEntry.objects.get(action="runs.deleted").subject == "2 run(s)"
+        vote = AuditEntry.objects.get(action="approval.voted", subject=gate["id"])
+    about = {"run": gated["id"], "kind": "run", "digest": gate["digest"], "redacted": True}
+    assert (vote.actor, vote.details) == (team.admin.user.username, about | {"decision": "approve", "quorum": 1})
 
     lists = [f"/admin/{each._meta.app_label}/{each._meta.model_name}/" for each in admin_site._registry]
     pages = [path.format(**ids) for kind, *paths in ROUTES.values() if kind == OWN for path in paths]
@@ -176,7 +179,7 @@ def test_retention_spares_what_is_open_recent_or_still_read(team, api, model):
     first, source, plain = api.run(), api.run("Long. " * 500, tasks=[task("a"), task("b"), task("c")]), api.run()
     second, retried = api.run(continues=first["id"]), api.run(tasks=[task("fails")])
     third = api.run(continues=second["id"], tasks=[task("a", approval=True)])
-    fork = api.wait(api.control(source, "fork", expect=201, task="c"))
+    fork = api.wait(api.control(source, "fork", expect=201, task="c", instruction=(text := secrets.token_hex(8))))
     hold = model.hold("do fails")
     age(team, first, second, third, source, plain, retried)
     with team.scope():
@@ -194,12 +197,16 @@ def test_retention_spares_what_is_open_recent_or_still_read(team, api, model):
     assert not waiting
     assert left(api) == {run["id"] for run in (first, second, third, source, fork, retried)}
     assert "Long. " * 500 in api.get(f"runs/{fork['id']}/transcript/").text
+    assert "AuditEntry" in tables_with(text)
     hold.release()
     api.control(third, "cancel")
     age(team, fork)
     assert api.wait(retried)["status"] == "succeeded"
     retention.sweep()
     assert left(api) == {third["id"], retried["id"]}
+    assert tables_with(text) == set()
+    with team.scope():
+        assert [each.action for each in AuditEntry.objects.filter(details__redacted=True)] == ["run.fork"]
     assert api.run(continues=third["id"])["status"] == "succeeded"
 
 

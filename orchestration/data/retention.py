@@ -14,18 +14,22 @@ from django.utils import timezone
 
 from agents import budgets
 from agents.models import Budget, CachedReply, Tally
-from approvals.models import Approval
+from approvals.models import WHOLE_RUN, Approval
 from orchestration import conversations
+from orchestration.data import tables
 from orchestration.data.pacing import Pace
 from orchestration.integrations import positions
 from orchestration.integrations.models import ARTIFACT_CREATED, Delivery, Entry
 from orchestration.models import ENDED, Run, Status
 from tenants import access, audit, database, scope
-from tenants.models import Tenant
+from tenants.models import AuditEntry, Tenant
 
 log = logging.getLogger(__name__)
 EVERY_SECONDS = 3600
 PLACEHOLDER = "run.deleted"  # the type of what is left of a feed's newest entry
+# The details that the audit log keeps of a deleted run's approvals, and of the fork that made it.
+AUDITED = {"run", "kind", "title", "digest", "decision", "quorum", "by", "new_run", "task", "agent"}
+TITLED_BY_TEXT = {WHOLE_RUN, "question"}  # other kinds' titles only name a task, a tool or a version
 
 
 def work(ended: threading.Event) -> None:
@@ -97,12 +101,26 @@ def _delete_runs(tenant_id: UUID, days: int, most: int) -> bool:
         runs = list(set(due.filter(pk__in=locked).values_list("pk", flat=True)) - _still_to_be_read())
         if not runs:
             return False
+        _redact_log(tenant_id, runs)
         Approval.objects.filter(run_id__in=runs).only("pk").delete()
         _clear_feed(Entry.objects.filter(run_id__in=runs))
         _clear_budgets(runs)
         Run.objects.filter(pk__in=runs).only("pk").delete()
         audit.record(access.system(tenant_id), "runs.deleted", f"{len(runs)} run(s)", older_than_days=days)
     return True
+
+
+def _redact_log(tenant_id: UUID, runs: list[UUID]) -> None:
+    """The only change that is ever made to an audit entry. Who decided what stays."""
+    approvals = Approval.objects.filter(run_id__in=runs).values_list("pk", flat=True)
+    sources = Run.objects.filter(pk__in=runs, forked_from__isnull=False).values_list("forked_from", flat=True)
+    entries, going = tables.rows(AuditEntry, tenant_id), set(map(str, runs))
+    for subject in {*approvals, *sources}:
+        for pk, details in entries.filter(subject=subject).values_list("pk", "details"):
+            if details.get("run", details.get("new_run")) in going:
+                kept = AUDITED - {"title"} if details.get("kind") in TITLED_BY_TEXT else AUDITED
+                left = {name: value for name, value in details.items() if name in kept}
+                entries.filter(pk=pk).update(details=left | {"redacted": True})
 
 
 def _clear_feed(entries: QuerySet[Entry]) -> None:

@@ -363,4 +363,8 @@ class Migration(migrations.Migration):
             model_name="auditentry",
             index=models.Index(fields=["tenant", "-created_at"], name="audit_newest"),
         ),
+        migrations.AddIndex(
+            model_name="auditentry",
+            index=models.Index(fields=["tenant", "subject"], name="audit_by_subject"),
+        ),
     ]
