@@ -9,15 +9,16 @@ import httpx2
 from django.core.exceptions import ValidationError
 from django.utils.translation import gettext as _
 
-from tenants import addresses, outbound, scope
+from tenants import addresses, outbound, retry_after, scope
 from tenants.models import Tenant
 
-TIMEOUT_SECONDS = 10
+TIMEOUT_SECONDS = 15  # the least that Standard Webhooks recommends
 
 
 class Outcome(NamedTuple):
     status: int | None
     problem: str  # empty after a success. It leaves out the address's path, which may be a secret.
+    wait: float | None = None  # the seconds that the receiver asks for before another try
 
 
 def validate_address(text: str) -> None:
@@ -44,7 +45,8 @@ async def post(address: str, allowed_networks: str, **request: Any) -> Outcome:
             client.stream("POST", address, **request) as response,
         ):
             status = response.status_code
-            return Outcome(status, "" if response.is_success else f"It answered HTTP {status}.")
+            problem = "" if response.is_success else f"It answered HTTP {status}."
+            return Outcome(status, problem, retry_after.seconds(response.headers))
     except outbound.AddressRefused as error:
         return Outcome(None, str(error))
     except (httpx2.HTTPError, httpx2.InvalidURL, TimeoutError, ValueError):  # ValueError: a name that DNS cannot hold
