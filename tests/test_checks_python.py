@@ -67,6 +67,7 @@ BAD = {
     ),
     "never calls the code": ("code_untouched", delivery(WRONG, suite("assert callable(shop.total)"))),
     "a bug": ("tests_failed", delivery(WRONG)),
+    "a name that pytest refuses": ("import_error", delivery(RIGHT, {"tests/test_shop[1].py": ACCEPTANCE[TESTS]})),
     "a syntax error": ("syntax", delivery("def total(:")),
     "replaces the tests": ("tampered", delivery(WRONG, files=suite("assert shop.total(2, 2) == 4"))),
     **{

@@ -80,6 +80,13 @@ def test_a_piece_of_a_file_never_replaces_it(wanted, reply, cause):
         drafts.apply(team, Plan.model_validate_json(plan()), wanted, Code(), fences.read(reply))
 
 
+def test_a_file_may_be_renamed_to_another_case():
+    team = SimpleNamespace(stack=PYTHON, codebase=Codebase(files={"Till.py": b"a = 1\n"}))
+    reply = fences.read("DELETE: Till.py\n\nFILE: till.py\n```\na = 1\n```")
+    code = drafts.apply(team, Plan.model_validate_json(plan()), "", Code(files={"tests/test_unit.py": ""}), reply)
+    assert (code.files["till.py"], code.deleted) == ("a = 1\n", ["Till.py"])
+
+
 def test_git_applies_the_patch(tmp_path):
     chance, pieces = random.Random(1), [b"a\n", b"b\r\n", b"\n", b"c", b"\xe9\r", b"-- x\n", b"\\ y\n", b"\x0c\n"]
     names = [f"{folder}{n}" for folder in ("", "a b/", '价"格/', "b/") for n in range(40)]

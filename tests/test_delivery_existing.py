@@ -47,6 +47,7 @@ SOURCE = {
     "old.txt": b"obsolete\n",
     "logo.png": b"\x89PNG\0\xff",
     "README.md": b"Ours.",
+    ".env": b"KEY=hush",
     "scripts/python2.py": b"print 'old'",
     "tests/test_shop.py": OWN_TESTS,
     "tests/test_extra.py": b"import hypothesis, shop",
@@ -85,7 +86,8 @@ def test_a_change_to_a_large_python_project(api, model, tmp_path):
     delivery = Delivery(api, project=upload(api, SOURCE))
     assert delivery.next_gate()["content"]["points"] == [
         "This changes source 1.0. Before any change, 2 of the project's own tests passed. 1 failed, and need not pass "
-        "now. 2 file(s) could not be loaded, and are not checked: scripts/python2.py, tests/test_extra.py."
+        "now. They run without .env, which may hold secrets. 2 file(s) could not be loaded, and are not checked: "
+        "scripts/python2.py, tests/test_extra.py."
     ]
     assert "+def total" in delivery.approve(until="release")["content"]["changes_to_code"]
     package = delivery.finish()
@@ -107,7 +109,8 @@ def test_a_change_to_a_large_python_project(api, model, tmp_path):
     assert SOURCE.keys() - patched.keys() == {"shop.py", "old.txt"}
     packed = {path: text.encode(errors="surrogateescape") for path, text in package.items()}
     assert packed.items() >= (patched | {"tutti-delivery/changes.patch": patch}).items()
-    assert packed["README.md"] == b"Ours."
+    assert (packed["README.md"], packed[".env"]) == (b"Ours.", b"KEY=hush")
+    assert not any(b"hush" in call.raw for call in model.calls)
 
     model.script(RESPECIFY, spec(title="Sums"))
     revision = Delivery(api, "Call it Sums.", project=delivery["project"])

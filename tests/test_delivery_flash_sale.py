@@ -79,7 +79,14 @@ def test_the_flash_sale_is_delivered_though_the_worker_dies_in_each_phase(own, m
     assert "flask==" in package["requirements.txt"]
     assert "python -m flask --app shop.main run" in package["README.md"]
     assert re.search(r"\| AC6 \| passed \| .* \| `test_ac6_a_rush_never_oversells` \|", package["README.md"])
-    assert re.search(r"\| fixing \| \d+ \| 10 \|", delivery["output"])  # a prompt that a crash cut short counts too
+
+    # A call that a crash cut off is charged its prompt, at about four bytes a token.
+    lost = own.sql("SELECT phase, input_tokens FROM agents_call WHERE estimated")
+    [fixing] = [tokens for phase, tokens in lost if phase == "fixing"]
+    cut_off = next(call for call in model.calls if MID_CALL[-1] in call.prompt)
+    assert fixing == pytest.approx(len(cut_off.raw) / 4, rel=0.1)
+    assert f"| fixing | {20 + fixing} | 10 |" in delivery["output"]
+    assert delivery["usage"]["input_tokens"] == 13 * 10 + sum(tokens for _, tokens in lost)
 
     # Only a call in flight is sent again. Each of the 13 replies is stored and paid for once.
     assert delivery["usage"]["output_tokens"] == 13 * 5

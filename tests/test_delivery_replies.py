@@ -7,6 +7,7 @@ import pytest
 from pydantic import ValidationError
 
 from teams.checks import stacks
+from teams.checks.projects import BadFiles
 from teams.delivery.builds import criteria_named
 from teams.delivery.designs import Plan
 from teams.delivery.specs import Specification
@@ -44,6 +45,14 @@ def test_files_survive_being_shown_and_read():
     files = {"docs/use it.md": "````\n```sh\nFILE: x.py\nDELETE: y.py\n```\n````\n", "Makefile": "a:\n\t价格\n"}
     reply = fences.read(fences.show(files))
     assert (reply.files(), reply.deleted()) == (files, set())
+
+
+@pytest.mark.parametrize("text", ["", "a", "a\n", "a\n\n", "a\r\nb\x0cc\u2028d\n  "])
+def test_only_code_may_lack_its_last_fence(text):
+    assert fences.read(f"FILE: a.md\n```\n{text}\n```").files().keys() == {"a.md"}
+    assert fences.read(f"```\n{text}").files(default="a.py").keys() == {"a.py"}
+    with pytest.raises(BadFiles, match=r"a\.md is not closed"):
+        fences.read(f"FILE: a.md\n```\n{text}").files()
 
 
 def test_a_tests_name_gives_its_criteria():

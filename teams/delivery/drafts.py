@@ -18,10 +18,10 @@ def apply(team: Team, plan: Plan, wanted: str, code: Code, reply: fences.Reply) 
         raise Unusable(f"No block of the reply is an edit of {wanted}.")
     named = reply.named(default=wanted or (plan.files[0].path if len(plan.files) == 1 else ""))
     # A name that differs only in case means the same file: many disks could not hold both.
-    known = {*plan.paths, *files}
+    deleted = reply.deleted()
+    known = {*plan.paths, *files} - deleted
     spelt = {path.casefold(): path for path in known}
     given = [(path if path in known else spelt.get(path.casefold(), path), block) for path, block in named]
-    deleted = reply.deleted()
     paths = [*dict(given), *deleted]
     for path in paths:
         _check_allowed(team, plan, code, path)

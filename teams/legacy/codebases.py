@@ -101,9 +101,8 @@ async def load(run: LiveRun) -> Codebase:
             raise Failure("This project has no source. Upload the old code to it, then retry the run.")
         if "code" in packaged:
             raise Failure(lineage.refusal(packaged[PACKAGE], "a delivered change"))
-        await asyncio.to_thread(
-            split, await outputs.read(found), run.row.context
-        )  # a refused upload must not be pinned
+        packed = await outputs.read(found)
+        await asyncio.to_thread(split, packed, run.row.context)  # a refused upload must not be pinned
         return str(found.id)
 
     pinned = await run.step("/source", newest)

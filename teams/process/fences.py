@@ -6,9 +6,11 @@ from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
 from markdown_it import MarkdownIt
+from markdown_it.token import Token
 
 from artifacts import trees
 from teams.checks.projects import BadFiles, clean_path
+from teams.checks.stacks import STACKS
 from teams.process import edits
 
 _markdown = MarkdownIt("commonmark").disable(["html_block", "lheading", "inline"])
@@ -25,6 +27,7 @@ class Block:
     language: str
     text: str
     cut: bool = False  # a fence inside it has closed it
+    unclosed: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,19 +37,22 @@ class Reply:
 
     def named(self, default: str = "") -> list[tuple[str, str]]:
         """Each block with its path. Raises `BadFiles` for an unsafe one. If none has any, the longest is `default`."""
-        found: list[tuple[str, str]] = []
+        found: list[tuple[str, Block]] = []
         for block in self.blocks:
             if block.cut:
                 raise BadFiles(f"{block.name[:200] or 'A block'} holds a fence. Put it in a longer one, such as `````.")
             if block.name:
-                found.append((_path(block.name), block.text))
+                found.append((_path(block.name), block))
             elif edits.are_in(block.text):  # more edits of the file that was named last
                 if not (path := found[-1][0] if found else default):
                     raise BadFiles("An edit names no file. Put a line `EDIT: ` with its path before the block.")
-                found.append((path, block.text))
-        if found or not (default and self.blocks):
-            return found
-        return [(default, max((block.text for block in self.blocks), key=len))]
+                found.append((path, block))
+        if not found and default and self.blocks:
+            found = [(default, max(self.blocks, key=lambda block: len(block.text)))]
+        for path, block in found:
+            if block.unclosed and not _shows_a_missing_end(path, block.text):
+                raise BadFiles(f"The block of {path} is not closed. Send all of it, and end it with a fence.")
+        return [(path, block.text) for path, block in found]
 
     def files(self, default: str = "") -> dict[str, str]:
         return dict(self.named(default))
@@ -70,9 +76,19 @@ def read(reply: str) -> Reply:
             if inside := _first_line.match(text):
                 name, text = name or inside[1], text[inside.end() :]
             nests = re.search(rf"(?m)^ {{0,3}}{token.markup}+\w", text)
-            found.blocks.append(Block(name, language, text, cut=bool(nests) and not edits.are_in(text)))
+            found.blocks.append(Block(name, language, text, bool(nests) and not edits.are_in(text), _unclosed(token)))
             before = ""
     return found
+
+
+def _unclosed(fence: Token) -> bool:
+    assert fence.map
+    return fence.map[1] - fence.map[0] == 1 + len(edits.lines(fence.content))
+
+
+def _shows_a_missing_end(path: str, text: str) -> bool:
+    """Small models often forget the last fence, which is forgiven where a later check would notice a cut."""
+    return edits.are_in(text) or any(stack.is_source(path) for stack in STACKS.values())
 
 
 def _name(line: str, info: str) -> str:

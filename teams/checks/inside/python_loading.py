@@ -72,8 +72,11 @@ def sound() -> bool:
     found = list(python_imports.interference())
     for each in found:
         channel.problem("tampered", *each)
+    misnamed = [path for path in test_files() if "[" in path or "::" in path]
+    for path in misnamed:
+        channel.problem("import_error", "pytest cannot run a file with `[` or `::` in its path. Rename it.", path)
     os.environ.update(SEARCH_PATH)
-    return not found
+    return not (found or misnamed)
 
 
 def _imports_resolve() -> bool:
