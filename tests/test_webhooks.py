@@ -86,6 +86,17 @@ def test_a_failure_is_retried_given_up_in_the_end_and_sent_again_from_the_admin(
     assert log(api) == []
 
 
+@pytest.mark.once
+def test_a_receiver_is_left_alone_for_as_long_as_it_asks(team, api):
+    with receivers.Webhook(failures=1) as hook:
+        hook.refusal, hook.headers = 429, {"Retry-After": "900"}
+        add(team, hook.url, types=["run.end"])
+        api.run()
+        until(lambda: any(each["attempts"] for each in log(api)))
+    with team.scope():
+        assert Delivery.objects.filter(due_at__gte=F("created_at") + timedelta(seconds=900)).exists()
+
+
 def test_receivers_that_hang_hold_up_no_run_and_no_other_tenant(new_team):
     stuck, other = new_team(), new_team()
     with ExitStack() as stack:

@@ -80,13 +80,14 @@ def record(sent: Round, outcomes: Sequence[posting.Outcome]) -> None:
         return
     by_delivery, now = dict(zip(sent.events, outcomes, strict=True)), timezone.now()
     for delivery in Delivery.objects.filter(pk__in=by_delivery):
-        status, problem = by_delivery[delivery.pk][:2]
+        status, problem, wait = by_delivery[delivery.pk]
         attempt = {"at": now.isoformat(timespec="seconds"), "status": status, "error": problem or None}
         delivery.attempts = [*delivery.attempts, attempt][-KEPT_ATTEMPTS:]
         if not problem:
             delivery.status, delivery.due_at = Delivery.Status.DELIVERED, None
         elif delivery.status == Delivery.Status.PENDING:
-            delivery.due_at = now + jobs.back_off(delivery.tries) * random.uniform(1, 1.1)
+            pause = max(jobs.back_off(delivery.tries), timedelta(seconds=wait or 0))
+            delivery.due_at = now + pause * random.uniform(1, 1.1)
             if delivery.tries >= MAX_TRIES:
                 _give_up(webhook, delivery, problem)
         delivery.save(update_fields=["attempts", "status", "due_at"])
