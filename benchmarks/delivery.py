@@ -34,7 +34,7 @@ class Problem:
     name: str
     requirement: str
     hidden_tests: str
-    only_file: str = ""
+    given: str = ""  # the start of solution.py, if that is the only file
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ def human_eval(count: int) -> list[Problem]:
             # Some checks use a helper that the problem's own text defines, or call the function by its name.
             f"{each['prompt']}\nfrom solution import {each['entry_point']}\n{each['test']}\n\n"
             f"def test_hidden():\n    check({each['entry_point']})\n",
-            "solution.py",
+            each["prompt"],
         )
         for each in problems[:count]
     ]
@@ -102,19 +102,21 @@ def by_team(site: Site, problem: Problem, extensions: int) -> Row:
 
 def by_one_call(site: Site, problem: Problem) -> Row:
     """A plain call counts as delivering whatever code it gives."""
-    form = AS_ONE_BLOCK if problem.only_file else AS_FILES
+    form = AS_ONE_BLOCK if problem.given else AS_FILES
     outcome = site.run(f"{problem.requirement}\n\n{form}", narrate, workflow="chat")
-    reply = fences.read(outcome.run["output"] or "")
+    return _judged(site, problem, ONE_CALL, outcome, files_in(outcome.run["output"] or "", problem))
+
+
+def files_in(output: str, problem: Problem) -> Mapping[str, bytes]:
+    reply = fences.read(output)
+    if problem.given:  # as HumanEval does, the code follows the problem's own, so that it need not repeat the imports
+        blocks = [block.text for block in reply.blocks] or [output]
+        code = max(blocks, key=lambda text: ("def " in text, len(text)))
+        return {"solution.py": f"{problem.given}\n{code}".encode()} if code else {}
     try:
-        if problem.only_file:  # as leniently as can be, so that the team is not flattered
-            blocks = [block.text for block in reply.blocks] or [outcome.run["output"] or ""]
-            code = max(blocks, key=lambda text: ("def " in text, len(text)))
-            files = {problem.only_file: code.encode()} if code else {}
-        else:
-            files = clean_files(reply.files(default="app.py"))
+        return clean_files(reply.files(default="app.py"))
     except Refused:
-        files = {}
-    return _judged(site, problem, ONE_CALL, outcome, files)
+        return {}
 
 
 def _judged(site: Site, problem: Problem, way: str, outcome: Outcome, files: Mapping[str, bytes]) -> Row:
@@ -129,8 +131,8 @@ def _judged(site: Site, problem: Problem, way: str, outcome: Outcome, files: Map
 
 def table(rows: list[Row]) -> str:
     lines = [
-        "| Problems | By | Tried | Delivered | With a waiver | Delivered, but fail hidden tests | Tokens | Seconds |",
-        "|---|---|--:|--:|--:|--:|--:|--:|",
+        "| Problems | By | Tried | Delivered | Right | Wrong | Wrong with no waiver | Tokens | Seconds |",
+        "|---|---|--:|--:|--:|--:|--:|--:|--:|",
     ]
     groups: dict[tuple[str, str], list[Row]] = {}
     for row in rows:
@@ -139,8 +141,9 @@ def table(rows: list[Row]) -> str:
         figures = [
             len(group),
             sum(row.delivered for row in group),
-            sum(bool(row.waived) for row in group),
+            sum(row.delivered and not row.fails_hidden_tests for row in group),
             sum(row.fails_hidden_tests for row in group),
+            sum(row.fails_hidden_tests and not row.waived for row in group),
             sum(row.input_tokens + row.output_tokens for row in group),
             round(sum(row.seconds for row in group)),
         ]
@@ -159,7 +162,7 @@ def main() -> None:
     parser.add_argument("--problems", type=_count, default=10, metavar="N", help="HumanEval's first N. Default: 10.")
     parser.add_argument("--services", type=_count, default=3, metavar="N", help="Default: all 3.")
     parser.add_argument("--extensions", type=_count, default=0, metavar="N", help="Give a run more time N times.")
-    parser.add_argument("--home", type=Path, help="Where to keep the runs, or to carry on. Default: a new folder.")
+    parser.add_argument("--home", type=Path, help="Keeps the runs; reuse it to carry on with one model.")
     options = parser.parse_args()
     problems = human_eval(options.problems) + services(options.services)
     if not problems:

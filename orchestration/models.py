@@ -143,7 +143,7 @@ class Task(RunPart):
     attempt = models.IntegerField(default=0)
     failures = models.JSONField(default=dict, help_text="Attempts that failed, as against being interrupted, by kind.")
     spent = models.FloatField(default=0, help_text="Seconds of its time-out that earlier attempts used.")
-    ticking_since = models.DateTimeField(null=True, help_text="Null unless its time-out is running.")
+    ticking_since = models.DateTimeField(null=True, help_text="Set while its time-out runs, and left by a crash.")
     started_at = models.DateTimeField(null=True)
     ended_at = models.DateTimeField(null=True)
     retry_at = models.DateTimeField(null=True)

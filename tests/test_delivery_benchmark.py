@@ -35,8 +35,8 @@ def test_it_finds_a_delivery_that_fails_the_hidden_tests(own, model):
     script(model, replies)
     command = [sys.executable, "-m", "benchmarks.delivery", "--problems=1", "--services=0", f"--home={own.home}"]
     done = subprocess.run(command, cwd=ROOT, env=own.env, capture_output=True, text=True)
-    assert "| HumanEval | one call | 1 | 1 | 0 | 0 | 15 |" in done.stdout, done.stderr
-    assert "| HumanEval | team | 1 | 1 | 1 | 1 | 90 |" in done.stdout
+    assert "| HumanEval | one call | 1 | 1 | 1 | 0 | 0 | 15 |" in done.stdout, done.stderr
+    assert "| HumanEval | team | 1 | 1 | 0 | 1 | 0 | 90 |" in done.stdout
     assert json.loads((own.home / "results.json").read_text())[1]["waived"] == ["mutation"]
     assert "names these files: solution.py." in model.asked(PLAN)[0].prompt
     assert not any("candidate" in call.prompt for call in model.calls)

@@ -272,7 +272,10 @@ class Migration(migrations.Migration):
                     "spent",
                     models.FloatField(default=0, help_text="Seconds of its time-out that earlier attempts used."),
                 ),
-                ("ticking_since", models.DateTimeField(help_text="Null unless its time-out is running.", null=True)),
+                (
+                    "ticking_since",
+                    models.DateTimeField(help_text="Set while its time-out runs, and left by a crash.", null=True),
+                ),
                 ("started_at", models.DateTimeField(null=True)),
                 ("ended_at", models.DateTimeField(null=True)),
                 ("retry_at", models.DateTimeField(null=True)),
