@@ -21,4 +21,4 @@ EXPOSE 8000
 HEALTHCHECK --interval=10s --start-period=2m CMD ["curl", "-fsS", "--noproxy", "*", "http://127.0.0.1:8000/health/"]
 # tini reaps what a killed worker leaves, and lets SIGTERM work before Tutti handles it.
 ENTRYPOINT ["tini", "--"]
-CMD ["tutti", "up", "--host", "0.0.0.0"]
+CMD ["tutti", "up", "--host", "0.0.0.0", "--hide-password"]

@@ -29,7 +29,7 @@ x-tutti: &tutti
 services:
   web:
     <<: *tutti
-    command: [tutti, web, --host, 0.0.0.0]
+    command: [tutti, web, --host, 0.0.0.0, --hide-password]
 
   workers:
     <<: *tutti

@@ -53,13 +53,18 @@ def start_web(supervisor: Supervisor, host: str, port: int) -> None:
     supervisor.start("web server", "platform_site.processes", "web", host, port)
 
 
-def announce(supervisor: Supervisor, ready: Callable[[], bool]) -> None:
+def announce(hide_password: bool) -> None:
     with bootstrap.alone():
         owner = actions.add_first_owner()
     print(f"Console:  {links.to('home')}")
-    if owner:
+    if owner and hide_password:
+        print(f"User:     {owner[0]}\n`tutti changepassword {owner[0]}` sets its password.")
+    elif owner:
         print(f"User:     {owner[0]}\nPassword: {owner[1]}")
         print(f"This is shown only once. `tutti changepassword {owner[0]}` sets another.")
+
+
+def wait_until_ready(supervisor: Supervisor, ready: Callable[[], bool]) -> None:
     supervisor.tend(until=ready)
     print("Tutti is ready. Ctrl-C stops it.")
 

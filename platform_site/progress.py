@@ -12,6 +12,7 @@ from rich.text import Text
 from orchestration.models import TaskStatus
 
 TAIL = 200
+SIGNS_OF_WORK = ("tool.call", "message.delta", "approval.requested")
 _control = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
@@ -26,6 +27,7 @@ class Progress:
     def __init__(self) -> None:
         self.cursor = 0
         self._writing: dict[str, str] = {}
+        self._causes: list[str] = []  # held until the run goes on: one that ends gives them itself
         self._spinner = Spinner("dots")
         self.live = Live(console=Console(stderr=True, soft_wrap=True), transient=True, get_renderable=self._table)
 
@@ -39,6 +41,8 @@ class Progress:
 
     def show(self, event: dict[str, Any]) -> None:
         self.cursor, task, data = event["seq"], event["task"], event["data"]
+        while self._causes and event["type"] in SIGNS_OF_WORK:
+            self._say(self._causes.pop(0), "red")
         match event["type"]:
             case "thinking":
                 self._say(data["text"] + " Planning…" * (data.get("workflow") == "orchestrate"), "dim")
@@ -61,7 +65,9 @@ class Progress:
             case "tool.result":
                 self._writing.pop(task, None)
                 style = "green" if data["status"] == TaskStatus.SUCCEEDED else "red"
-                self._say(f"{task}: {data['status']}. {data['error'] or ''}".strip(" ."), style)
+                self._say(f"{task}: {data['status']}", style)
+                if data["error"]:
+                    self._causes.append(f"{task}: {data['error']}")
 
     def _say(self, line: str, style: str) -> None:
         self.live.console.print(Text(printable(line), style))

@@ -8,7 +8,6 @@ from typing import Any
 from uuid import UUID
 
 import orjson
-import pydantic
 import uvloop
 import yaml
 from rich.console import Console
@@ -27,6 +26,7 @@ from platform_site.progress import Progress, printable
 from platform_site.supervisor import Supervisor
 from tenants import database
 from tenants.access import Caller
+from tenants.contracts import from_values
 from tenants.errors import Conflict, Forbidden, Invalid
 
 Meanwhile = Callable[[asyncio.Task[None]], Awaitable[None]]
@@ -63,10 +63,8 @@ def _ask_at_gate(caller: Caller, run_id: UUID, console: Console) -> bool:
             answer = _read_answer(approval, console) if choice == "approve" else None
             ballot = {"decision": choice, "answer": answer, "digest": approval.digest}
             comment = Prompt.ask("Comment", console=console)
-            deciding.decide(caller, approval.id, Ballot.model_validate(ballot | {"comment": comment, "resume": True}))
+            deciding.decide(caller, approval.id, from_values(Ballot, ballot | {"comment": comment, "resume": True}))
             return True
-        except pydantic.ValidationError as error:
-            console.print(Text(printable(str(Invalid.from_pydantic(error))), "red"))
         except (Invalid, Conflict) as problem:
             console.print(Text(printable(str(problem)), "red"))
         except (Forbidden, EOFError) as problem:

@@ -11,6 +11,7 @@ from pathlib import Path
 import httpx2
 import pytest
 
+from platform_site.progress import Progress
 from tests.conftest import storage
 from tests.support import services
 from tests.support.client import task
@@ -42,6 +43,17 @@ def test_a_first_start_and_a_clean_stop(request, tmp_path, model):
     assert "Traceback" not in own.log.read_text()
 
 
+def test_a_hidden_password_is_not_logged_and_another_secret_key_is_refused(own):
+    own.spawn("web", "--port", own.port, "--hide-password")
+    until(lambda: "ready" in own.log.read_text())
+    assert "changepassword admin" in own.log.read_text()
+    assert "Password:" not in own.log.read_text()
+    if services.SCALED_OUT:
+        own.healthy()  # the web server connects
+        [line] = own.run("qcluster", check=False, TUTTI_SECRET_KEY="another").stderr.splitlines()
+        assert "another secret key" in line
+
+
 def test_ask_works_with_nothing_running_under_any_locale(own, model):
     """M9."""
     done = own.run("ask", "-", "--preset", "design-review", input="\ufeff请评审这个方案", LC_ALL="C", PYTHONUTF8="0")
@@ -59,9 +71,18 @@ def test_ask_uses_the_running_workers_and_their_model(site, model):
 def test_ask_fails_with_the_cause(site, model):
     model.script("Hello", Error(401))
     done = site.run("ask", "Hello", check=False)
-    assert done.returncode == 1
+    assert (done.returncode, done.stdout, done.stderr.count("API key")) == (1, "", 1)
     assert "refused the API key" in done.stderr.splitlines()[-1]
     assert "design-review" in site.run("ask", "Hi", "--preset", "nope", check=False).stderr
+
+
+@pytest.mark.once
+def test_progress_gives_a_tasks_cause_once_the_run_goes_on(capsys):
+    progress = Progress()
+    progress.show({"seq": 1, "type": "tool.result", "task": "a", "data": {"status": "failed", "error": "No stock."}})
+    assert capsys.readouterr().err == "a: failed\n"
+    progress.show({"seq": 2, "type": "tool.call", "task": "b", "data": {"agent": "risk"}})
+    assert capsys.readouterr().err == "a: No stock.\nb: started (risk)\n"
 
 
 def test_interrupting_ask_cancels_its_run(own, model):

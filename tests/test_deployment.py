@@ -45,6 +45,11 @@ def test_no_variable_has_a_default_and_only_the_proxy_is_published():
     assert [name for name, service in yaml.safe_load(COMPOSE)["services"].items() if "ports" in service] == ["proxy"]
 
 
+def test_no_container_logs_the_first_password():
+    assert "--hide-password" in yaml.safe_load(COMPOSE)["services"]["web"]["command"]
+    assert "--hide-password" in (ROOT / "Dockerfile").read_text()
+
+
 def test_the_guide_shows_the_proxy_as_compose_runs_it():
     running = yaml.safe_load(COMPOSE)["configs"]["caddyfile"]["content"]
     assert running.replace("${TUTTI_PUBLIC_URL}", "https://tutti.example.com").replace("web:", "127.0.0.1:") in GUIDE

@@ -27,9 +27,10 @@ class InstallationCommand(BaseCommand):
             raise CommandError(error) from None
 
 
-def add_address(parser: ArgumentParser) -> None:
+def add_web_options(parser: ArgumentParser) -> None:
     parser.add_argument("--host", default="127.0.0.1")
     parser.add_argument("--port", type=int, default=8000)
+    parser.add_argument("--hide-password", action="store_true", help="Keep the first password out of the output.")
 
 
 def add_workers(parser: ArgumentParser) -> None:

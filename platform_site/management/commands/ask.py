@@ -3,7 +3,6 @@ from argparse import ArgumentParser
 from contextlib import suppress
 from typing import Any
 
-import pydantic
 from django.core.management import CommandError
 
 from approvals.models import Approval
@@ -11,15 +10,22 @@ from orchestration import reports
 from orchestration.actions import control, starting
 from orchestration.contracts import MAX_INPUT, NewRun
 from orchestration.engine import leases
-from orchestration.models import Status
+from orchestration.models import Status, TaskStatus
 from platform_site import terminal
 from platform_site.management import base
 from platform_site.progress import printable
 from platform_site.supervisor import Supervisor
 from tenants import access, actions, links, scope
-from tenants.errors import Conflict, Forbidden, Invalid
+from tenants.contracts import from_values
+from tenants.errors import Conflict, Forbidden
 
 MAX_BYTES = 4 * (MAX_INPUT + 1)  # the widest characters, after a byte order mark
+
+
+def _error_says_it_all(report: reports.RunReport) -> bool:
+    """When every task failed for one cause, such as a wrong key, the output only repeats it."""
+    causes = {task["error"] for task in report["tasks"] if task["status"] != TaskStatus.SKIPPED}
+    return bool(causes) and all(cause and cause in (report["error"] or "") for cause in causes)
 
 
 class Command(base.InstallationCommand):
@@ -33,10 +39,7 @@ class Command(base.InstallationCommand):
 
     def handle(self, text: str, tenant: str, **options: Any) -> None:
         chosen = {name: options[name] for name in ("preset", "workflow") if options[name]}
-        try:
-            request = NewRun(input=self._read_input() if text == "-" else text, **chosen)
-        except pydantic.ValidationError as error:
-            raise Invalid.from_pydantic(error) from None
+        request = from_values(NewRun, {"input": self._read_input() if text == "-" else text, **chosen})
         found = actions.find_tenant(tenant)
         if found.suspended:
             raise Forbidden(access.SUSPENDED)
@@ -62,7 +65,7 @@ class Command(base.InstallationCommand):
             raise CommandError(f"Standard input is not UTF-8 text (byte {error.start}). Save it as UTF-8.") from None
 
     def _print(self, report: reports.RunReport) -> None:
-        if report["output"]:
+        if report["output"] and not _error_says_it_all(report):
             self.stdout.write(printable(report["output"]))
         if report["status"] == Status.WAITING:
             for approval in Approval.objects.filter(run_id=report["id"], status=Approval.Status.PENDING):

@@ -2,7 +2,7 @@ from argparse import ArgumentParser
 from contextlib import suppress
 from typing import Any
 
-from platform_site import parts
+from platform_site import parts, peers
 from platform_site.management import base
 from platform_site.supervisor import Supervisor
 
@@ -14,6 +14,7 @@ class Command(base.InstallationCommand):
         base.add_workers(parser)
 
     def handle(self, workers: int | None, **options: Any) -> None:
+        peers.join()
         with suppress(KeyboardInterrupt), Supervisor() as supervisor:
             parts.provide_model(supervisor)
             parts.start_workers(supervisor, workers)

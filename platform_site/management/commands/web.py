@@ -4,7 +4,7 @@ from typing import Any
 
 from django.conf import settings
 
-from platform_site import parts
+from platform_site import parts, peers
 from platform_site.management import base
 from platform_site.supervisor import Supervisor
 
@@ -13,11 +13,14 @@ class Command(base.InstallationCommand):
     help = "Runs and supervises the web server alone."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
-        base.add_address(parser)
+        base.add_web_options(parser)
 
-    def handle(self, host: str, port: int, **options: Any) -> None:
+    def handle(self, host: str, port: int, hide_password: bool, **options: Any) -> None:
         port = parts.claim_port(host, port)
+        peers.join()
+        asset = f"{settings.STATIC_URL}admin/js/core.js"  # /health/ would wait for a worker
         with suppress(KeyboardInterrupt), Supervisor() as supervisor:
             parts.start_web(supervisor, host, port)
-            parts.announce(supervisor, lambda: parts.answers(host, port, f"{settings.STATIC_URL}admin/js/core.js"))
+            parts.announce(hide_password)
+            parts.wait_until_ready(supervisor, lambda: parts.answers(host, port, asset))
             supervisor.tend()

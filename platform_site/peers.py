@@ -1,0 +1,31 @@
+"""Processes that share a PostgreSQL database must share a secret key, or each stores what the others cannot read."""
+
+import os
+
+from django.core.management import CommandError
+from django.db import connection
+from django.utils.crypto import salted_hmac
+
+PREFIX = "tutti key "
+OTHERS = (
+    "SELECT 1 FROM pg_stat_activity"
+    " WHERE datname = current_database() AND starts_with(application_name, %s) AND application_name <> %s"
+)
+
+
+def join() -> None:
+    """Name this process's and its children's connections after the key, and refuse to run beside another name.
+
+    Nothing is stored, so the key can still be changed while everything is stopped.
+    """
+    if connection.vendor != "postgresql":
+        return
+    name = os.environ["PGAPPNAME"] = PREFIX + salted_hmac(__name__, "", algorithm="sha256").hexdigest()[:12]
+    connection.close()
+    with connection.cursor() as cursor:
+        cursor.execute(OTHERS, [PREFIX, name])
+        if cursor.fetchone():
+            raise CommandError(
+                "Tutti is running on this database with another secret key. Set TUTTI_SECRET_KEY to that one, "
+                "which is in its own TUTTI_SECRET_KEY or else in the file secret_key in its data folder."
+            )
