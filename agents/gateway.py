@@ -18,6 +18,7 @@ from agents.runtime import Attempt, Demand, Runtime, tokens_at_most
 from agents.streams import Reply
 from agents.supply import Endpoint
 from tenants import database
+from tenants.contracts import Contract
 from tenants.errors import Invalid
 from tenants.text import storable
 
@@ -26,7 +27,6 @@ QUOTED_CHARACTERS = 2000
 
 Message = dict[str, Any]
 Value = TypeVar("Value")
-Contract = TypeVar("Contract", bound=pydantic.BaseModel)
 
 
 async def turn(

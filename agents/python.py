@@ -13,7 +13,6 @@ from uuid import UUID
 
 import jsonschema
 import orjson
-import pydantic
 
 from agents import briefing, calling, citing, desks, effects, gateway, guard
 from agents.assignments import Assignment
@@ -25,13 +24,13 @@ from agents.registry import Agent
 from agents.runtime import Attempt, Decision, Question, Runtime, fail_until_retried
 from agents.tools.errors import BadArguments
 from tenants import scope
+from tenants.contracts import Contract
 from tenants.text import storable
 
 __all__ = ["Agent", "AsyncTask", "Decision", "Failure", "Task"]
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
-Contract = TypeVar("Contract", bound=pydantic.BaseModel)
 
 
 class _Given:
@@ -49,7 +48,7 @@ class AsyncTask(_Given):
 
     def __init__(self, runtime: Runtime, card: Card, assignment: Assignment, desk: desks.Desk) -> None:
         super().__init__(assignment)
-        self._runtime, self._card, self._assignment, self._desk = runtime, card, assignment, desk
+        self._runtime, self._card, self._desk = runtime, card, desk
         self._notebook = Notebook(runtime.tenant_id, card.name, assignment.user)
         self._calls = calling.Calls(runtime, assignment.context)
 

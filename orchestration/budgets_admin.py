@@ -12,12 +12,13 @@ from django.utils.translation import gettext_lazy as _
 from unfold.admin import ModelAdmin
 
 from agents import budgets
-from agents.admin.owner import GrantAdmin, GrantForm, acting_in
+from agents.admin.owner import GrantAdmin, GrantForm
 from agents.models import Budget, PlatformGrant
 from artifacts.models import Project
 from orchestration.actions import budgeting
 from orchestration.models import Run, Status
 from tenants import scope
+from tenants.admin import acting_in
 from tenants.errors import Invalid
 from tenants.middleware import caller_of
 from tenants.sites import ScopedAdmin, site

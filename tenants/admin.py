@@ -33,7 +33,7 @@ site.register(AuditEntry, AuditAdmin)
 
 
 @contextmanager
-def _owner_in(request: HttpRequest, tenant_id: UUID) -> Iterator[Caller]:
+def acting_in(request: HttpRequest, tenant_id: UUID) -> Iterator[Caller]:
     """What the platform owner does to a tenant goes into that tenant's log, under the owner's name."""
     with scope.tenant(tenant_id):
         yield Caller(tenant_id, request.user.pk, request.user.get_username(), Role.ADMIN, "admin")
@@ -112,11 +112,11 @@ class TenantAdmin(ShowsSecret, OwnerAdmin):
         if change:
             actions.refuse_if_deleting(obj)
             obj.refresh_from_db(fields=["retention_days"])  # now under the lock: it is the tenant's own to change
-            with _owner_in(request, obj.id) as owner:
+            with acting_in(request, obj.id) as owner:
                 audit.save(owner, obj)
             return
         actions.add_tenant(obj)
-        with _owner_in(request, obj.id) as owner:
+        with acting_in(request, obj.id) as owner:
             first = Invitation(email=form.cleaned_data["admin_email"], role=Role.ADMIN)
             obj.secret, obj.secret_advice = actions.invite(owner, first), _link_advice(first)
 
@@ -130,7 +130,7 @@ class TenantAdmin(ShowsSecret, OwnerAdmin):
 
     def _set_suspended(self, request: HttpRequest, tenants: QuerySet[Tenant], suspended: bool) -> None:
         for tenant in tenants:
-            with _owner_in(request, tenant.id) as owner:
+            with acting_in(request, tenant.id) as owner:
                 actions.suspend(owner, tenant, suspended)
 
 

@@ -46,7 +46,7 @@ def test_the_compiled_catalogue_is_current(catalogue):
 def test_the_catalogue_has_just_what_the_source_marks(catalogue, tmp_path):
     shutil.copytree(ROOT, copy := tmp_path / "copy", ignore=shutil.ignore_patterns(".*", "__pycache__", "static"))
     subprocess.run([sys.executable, "manage.py", "makemessages", "-l", "zh_Hans"], cwd=copy, check=True)
-    assert entries(polib.pofile(copy / PO)).keys() == entries(catalogue).keys(), "See Languages in docs/people.md"
+    assert entries(polib.pofile(copy / PO)).keys() == entries(catalogue).keys(), "See Translations in CONTRIBUTING.md"
 
 
 def test_unfold_still_uses_the_words_listed_for_it():

@@ -8,11 +8,12 @@ from django.utils.translation import gettext_lazy as _
 from unfold.widgets import UnfoldAdminSelectWidget
 
 from agents import actions, references, registry
-from agents.admin.owner import GrantAdmin, GrantForm, acting_in
+from agents.admin.owner import GrantAdmin, GrantForm
 from agents.admin.registry import RegistryAdmin
 from agents.forms import PhrasesField
 from agents.models import Agent, PythonGrant
 from agents.models.cards import LONGEST_NAME, MOST_NAMES
+from tenants.admin import acting_in
 from tenants.middleware import caller_of
 from tenants.sites import site
 

@@ -1,9 +1,6 @@
 """The base of the platform owner's pages for what is granted to tenants."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
-from uuid import UUID
 
 from django import forms
 from django.contrib import admin
@@ -13,17 +10,9 @@ from django.utils.translation import gettext_lazy as _
 from unfold.widgets import UnfoldAdminSelectWidget
 
 from tenants import scope
-from tenants.access import Caller
 from tenants.admin import OwnerAdmin
-from tenants.models import Role, Tenant
+from tenants.models import Tenant
 from tenants.sites import is_owner
-
-
-@contextmanager
-def acting_in(request: HttpRequest, tenant_id: UUID) -> Iterator[Caller]:
-    """The owner need not be a member. The tenant's audit log still says who it was."""
-    with scope.tenant(tenant_id):
-        yield Caller(tenant_id, request.user.pk, request.user.get_username(), Role.ADMIN, "admin")
 
 
 class OwnersOwn(OwnerAdmin):

@@ -10,11 +10,12 @@ from unfold.admin import TabularInline
 from unfold.widgets import UnfoldBooleanSwitchWidget
 
 from agents import actions
-from agents.admin.owner import OwnersOwn, acting_in
+from agents.admin.owner import OwnersOwn
 from agents.errors import Failure
 from agents.models import PlatformPrice, Provider, ProviderPrice
 from tenants.access import Caller
 from tenants.actions import DEFAULT_TENANT, find_tenant
+from tenants.admin import acting_in
 from tenants.middleware import caller_of
 from tenants.sites import ScopedAdmin, is_admin, site
 
