@@ -25,7 +25,7 @@ JSON_LAYOUT = {"whitespace_flexible": False, "item_separator": ", ", "key_separa
 # A small model that starts a list tends to count on for ever. One that may be this long is held to a few entries.
 GENEROUS, SHORT = 20, 3
 # A heading of the teams' prompts. Once a small model has answered one, it tends to write the next itself.
-NEXT_PROMPT = "\n# Your task\n"
+NEXT_PROMPT = "# Your task\n"
 Q4K_BLOCK = 256
 
 

@@ -22,7 +22,7 @@ NAMED = re.compile(
 
 Words = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 # Only steers servers that hold a model to the schema. A small model that opens with a mark never gets to words.
-Story = Annotated[Words, WithJsonSchema({"type": "string", "pattern": "^[^ -@].{11}.*$"})]
+Story = Annotated[Words, WithJsonSchema({"type": "string", "pattern": "^[A-Za-zÀ-힣].{11}.*$"})]
 
 
 def named_in(requirement: str) -> list[str]:
