@@ -7,6 +7,7 @@ from typing import Any, Literal
 import pydantic
 from django.utils.translation import gettext as _
 
+from artifacts import hunks
 from artifacts.contents import Format
 from artifacts.models import Version
 from tenants.errors import Invalid
@@ -58,7 +59,7 @@ def changes(old: Version, new: Version) -> list[Change]:
     return found
 
 
-class _Matcher(difflib.SequenceMatcher[str]):
+class _Matcher(difflib.SequenceMatcher[bytes]):
     deadline: float
 
     def find_longest_match(self, *ranges: Any, **named: Any) -> difflib.Match:
@@ -68,17 +69,7 @@ class _Matcher(difflib.SequenceMatcher[str]):
 
 
 def _hunks(old: bytes, new: bytes, deadline: float) -> str:
-    """As `difflib.unified_diff` gives them, which cannot be stopped."""
-    before, after = ([line.decode() for line in side.splitlines(keepends=True)] for side in (old, new))
-    matcher, lines = _Matcher(None, before, after), []
+    before, after = old.splitlines(keepends=True), new.splitlines(keepends=True)
+    matcher = _Matcher(None, before, after)
     matcher.deadline = deadline
-    for group in matcher.get_grouped_opcodes():
-        lines.append(f"@@ -{_span(group[0][1], group[-1][2])} +{_span(group[0][3], group[-1][4])} @@\n")
-        for tag, old_start, old_end, new_start, new_end in group:
-            lines += (f"{' ' if tag == 'equal' else '-'}{line}" for line in before[old_start:old_end])
-            lines += (f"+{line}" for line in after[new_start:new_end] if tag != "equal")
-    return "".join(line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n" for line in lines)
-
-
-def _span(start: int, end: int) -> str:
-    return str(end) if end - start == 1 else f"{start + (end > start)},{end - start}"
+    return b"".join(hunks.write(matcher, before, after)).decode()

@@ -23,9 +23,14 @@ def check_paths(paths: Collection[str], field: str = "files") -> None:
     for path in paths:
         if fault := _fault(path):
             raise Invalid.field(field, f"The path {path[:200]!r} {fault}.")
-    for first, second in pairwise(sorted({f"{path}/" for path in paths})):
-        if second.startswith(first):
-            raise Invalid.field(field, f"The path {first[:-1]!r} is both a file and a folder.")
+    if clashes := also_folders(paths):
+        raise Invalid.field(field, f"The path {clashes[0]!r} is both a file and a folder.")
+
+
+def also_folders(paths: Collection[str]) -> list[str]:
+    """The files that others lie under."""
+    in_order = sorted({f"{path}/" for path in paths})  # what lies in a folder comes right after its name
+    return [first[:-1] for first, second in pairwise(in_order) if second.startswith(first)]
 
 
 def escape(path: str) -> str | None:
@@ -37,7 +42,7 @@ def escape(path: str) -> str | None:
 
 def _fault(path: str) -> str | None:
     names = path.split("/")
-    if "\\" in path or not (path.isprintable() or all(map(_is_visible_or_space, path))):
+    if "\\" in path or not is_printable(path):
         return "has a backslash or an unprintable character"
     if fault := escape(path):
         return fault
@@ -48,8 +53,9 @@ def _fault(path: str) -> str | None:
     return None
 
 
-def _is_visible_or_space(character: str) -> bool:
-    return character.isprintable() or unicodedata.category(character) == "Zs"  # as in the names of macOS's screenshots
+def is_printable(path: str) -> bool:
+    """Any kind of space counts, as in the names of macOS's screenshots."""
+    return path.isprintable() or all(each.isprintable() or unicodedata.category(each) == "Zs" for each in path)
 
 
 def pack(files: Mapping[str, bytes]) -> bytes:

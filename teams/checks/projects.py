@@ -1,14 +1,13 @@
 """A project held in memory, and the rule for the paths in it."""
 
 import re
-import unicodedata
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import pairwise
 from pathlib import PurePosixPath
 from typing import Literal
 
+from artifacts import trees
 from teams.checks import differing
 from tenants.errors import Refused
 
@@ -26,7 +25,7 @@ def clean_path(name: str) -> str:
     """The relative path that a name means, without the backticks or quotes that a model puts round it."""
     text = name.strip().strip("`\"'").strip().replace("\\", "/")
     path = PurePosixPath(text)
-    if not (text.isprintable() or all(each.isprintable() or unicodedata.category(each) == "Zs" for each in text)):
+    if not trees.is_printable(text):
         reason = "it holds a character that cannot be printed"
     elif re.match(r"/|~[^/]*/|[A-Za-z]:", text):
         reason = "it must be relative to the project"
@@ -53,8 +52,7 @@ def clean_files(files: Files) -> dict[str, bytes]:
         if path in cleaned:
             raise BadFiles(f"Refused {name!r}: {path} is given twice.")
         cleaned[path] = content.encode(errors="replace") if isinstance(content, str) else content
-    in_order = sorted(cleaned, key=lambda path: path.split("/"))  # what lies in a folder comes right after its name
-    if clash := {path for path, after in pairwise(in_order) if after.startswith(f"{path}/")}:
+    if clash := trees.also_folders(cleaned):
         raise BadFiles(f"Refused {min(clash)}: it is both a file and a folder.")
     check_size(len(cleaned), sum(map(len, cleaned.values())))
     return cleaned

@@ -4,6 +4,7 @@ import io
 import re
 from collections.abc import Iterator, Mapping
 
+from artifacts import hunks
 from teams.checks import differing
 from teams.checks.verdicts import digest
 from teams.process import fences
@@ -30,21 +31,8 @@ def _of_file(path: str, old: bytes | None, new: bytes | None) -> Iterator[bytes]
     if old or new:
         yield b"--- %s\n+++ %s\n" % (b"/dev/null" if old is None else before, b"/dev/null" if new is None else after)
     # Git ends a line only at a line feed.
-    for line in _hunks(*(io.BytesIO(side or b"").readlines() for side in (old, new))):
-        yield line if line.endswith(b"\n") else line + b"\n\\ No newline at end of file\n"
-
-
-def _hunks(old: list[bytes], new: list[bytes]) -> Iterator[bytes]:
-    for steps in differing.Lines(old, new).get_grouped_opcodes():
-        yield b"@@ -%s +%s @@\n" % (_span(steps[0][1], steps[-1][2]), _span(steps[0][3], steps[-1][4]))
-        for tag, old_start, old_end, new_start, new_end in steps:
-            yield from ((b" " if tag == "equal" else b"-") + line for line in old[old_start:old_end])
-            yield from (b"+" + line for line in new[new_start:new_end] if tag != "equal")
-
-
-def _span(start: int, end: int) -> bytes:
-    """An empty one is named by the line before it."""
-    return b"%d" % end if end - start == 1 else b"%d,%d" % (start + (end > start), end - start)
+    sides = io.BytesIO(old or b"").readlines(), io.BytesIO(new or b"").readlines()
+    yield from hunks.write(differing.Lines(*sides), *sides)
 
 
 def _quoted(name: str) -> bytes:
